@@ -1,0 +1,14 @@
+"""Real data sets, and simulated ones whose truth is known."""
+
+from ._real import load_back_pain, load_pbc, load_tvsfp, load_wine
+from ._stereotype import make_stereotype
+from ._tvem import make_tvem
+
+__all__ = [
+    "load_back_pain",
+    "load_pbc",
+    "load_tvsfp",
+    "load_wine",
+    "make_stereotype",
+    "make_tvem",
+]
