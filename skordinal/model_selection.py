@@ -1,0 +1,316 @@
+"""Splitters for repeated measures, and the search over knots and degrees."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.model_selection import BaseCrossValidator, GridSearchCV
+from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from ._design.frame import Frame
+from .exceptions import STATUSES, TooManyKnotsError
+from .metrics import _NO_CRITERION, _final_step, neg_aic, neg_bic
+
+__all__ = ["InSample", "SubjectKFold", "knot_table", "make_knot_search"]
+
+_CRITERIA = {"aic": neg_aic, "bic": neg_bic}
+_STATISTICS = ("log_likelihood", "n_parameters", "aic", "bic")
+_SPLINE = ("n_knots", "degree")
+
+
+class InSample(BaseCrossValidator):
+    """One split that trains and scores on all rows, as an information criterion needs.
+
+    Use it only with :func:`~skordinal.metrics.neg_aic` or :func:`~skordinal.metrics.neg_bic`:
+    any other score would reward overfitting.
+
+    Examples
+    --------
+    >>> from skordinal.model_selection import InSample
+    >>> list(InSample().split([[5], [6], [7]]))
+    [(array([0, 1, 2]), array([0, 1, 2]))]
+    """
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, ...]]:
+        """Yield the positions of all rows, as both the training and the test set."""
+        rows = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
+        yield rows, rows
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return 1."""
+        return 1
+
+
+class SubjectKFold(BaseCrossValidator):
+    """K-fold that keeps each subject's rows together, reading the subject from a column of X.
+
+    The folds hold equal numbers of subjects, give or take one, and do not depend on row order.
+
+    Parameters
+    ----------
+    subject : str or int
+        The name or position of the column of ids.
+    n_splits : int, default=5
+        The number of folds.
+    shuffle : bool, default=False
+        Deal the subjects at random. Otherwise they are dealt by size, which evens out the rows.
+    random_state : int or RandomState, optional
+        The seed for `shuffle`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skordinal.model_selection import SubjectKFold
+    >>> X = pd.DataFrame({"id": ["a", "b", "a", "c"]})
+    >>> [test.tolist() for train, test in SubjectKFold("id", n_splits=2).split(X)]
+    [[0, 2], [1, 3]]
+    """
+
+    def __init__(
+        self,
+        subject: str | int,
+        n_splits: int = 5,
+        *,
+        shuffle: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        if random_state is not None and not shuffle:
+            raise ValueError("random_state has no effect unless shuffle=True.")
+        self.subject = subject
+        self.n_splits = check_scalar(n_splits, "n_splits", Integral, min_val=2)
+        self.shuffle = shuffle
+        self.random_state = random_state
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, ...]]:
+        """Yield the positions of each fold's training and test rows. Only X is used."""
+        codes, ids = pd.factorize(Frame(X).column(self.subject).to_numpy(), sort=True)
+        if n_missing := np.count_nonzero(codes < 0):
+            raise ValueError(
+                f"The subject column {self.subject!r} is missing (NaN) in {n_missing} rows. "
+                f"Remove them first, as with data.dropna(subset=[{self.subject!r}])."
+            )
+        if len(ids) < self.n_splits:
+            raise ValueError(
+                f"Column {self.subject!r} holds {len(ids)} subjects, too few for "
+                f"{self.n_splits} folds. Lower n_splits."
+            )
+        if self.shuffle:
+            turns = check_random_state(self.random_state).permutation(len(ids))
+        else:
+            turns = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
+        # Deal forth and back, so that no fold gets the largest subject of every round.
+        rounds, seats = np.divmod(turns, self.n_splits)
+        folds = np.where(rounds % 2, self.n_splits - 1 - seats, seats)[codes]
+        for fold in range(self.n_splits):
+            yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return the number of folds."""
+        return self.n_splits
+
+
+def _describe_fit(
+    estimator: Any, X: Any, y: Any, sample_weight: Any = None, *, criterion: str
+) -> dict[str, float]:
+    """The search's one scorer. All that the table shows goes into ``cv_results_`` as numbers."""
+    model, _ = _final_step(estimator)
+    row = {name: getattr(model, f"{name}_") if model.converged_ else np.nan for name in _STATISTICS}
+    return {**row, "score": -row[criterion], "status": list(STATUSES).index(model.status_)}
+
+
+def _raised(results: Mapping[str, Any]) -> np.ndarray:
+    """Which candidates raised in ``fit``: a search takes no time to score those."""
+    return np.asarray(results["mean_score_time"]) == 0
+
+
+def _reasons(results: Mapping[str, Any], scores: np.ndarray) -> list[str]:
+    """Why each candidate has no score, as exactly as the results tell; empty if it has one."""
+    reasons = np.full(len(scores), "the fit did not converge, or has no such score", dtype=object)
+    reasons[_raised(results)] = "the fit raised an error, as it does with too many knots"
+    if "mean_test_status" in results:
+        for code, reason in enumerate([_NO_CRITERION, *list(STATUSES.values())[1:]]):
+            reasons[results["mean_test_status"] == code] = reason
+    return list(results.get("reason", np.where(np.isnan(scores), reasons, "")))
+
+
+def _best_candidate(results: Mapping[str, Any]) -> int:
+    """The search's ``refit``. Left alone, ``GridSearchCV`` picks the first when all have failed."""
+    scores = results["mean_test_score"]
+    if np.isnan(scores).all():
+        counts = pd.Series(_reasons(results, scores)).value_counts()
+        details = "".join(f"\n- {count} of them: {reason}" for reason, count in counts.items())
+        raise ValueError(f"None of the {len(scores)} candidates can be chosen.{details}")
+    return int(np.nanargmax(scores))
+
+
+class _KnotSearch(GridSearchCV):
+    """A ``GridSearchCV`` that records why a candidate failed, instead of warning of it."""
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Fit every candidate, and refit the best. `params` go to the estimator's ``fit``."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            for category in (ConvergenceWarning, FitFailedWarning):
+                warnings.simplefilter("ignore", category)
+            warnings.filterwarnings("ignore", "One or more of the test scores are non-finite")
+            super().fit(X, y, **params)
+            results = self.cv_results_
+            reasons = _reasons(results, results["mean_test_score"])
+            unexpected = []
+            # GridSearchCV drops the errors. They come before any fitting, so are cheap to repeat.
+            for index in np.flatnonzero(_raised(results)):
+                try:
+                    clone(self.estimator).set_params(**results["params"][index]).fit(X, y, **params)
+                except ValueError as error:
+                    reasons[index] = str(error)
+                    if not isinstance(error, TooManyKnotsError):
+                        unexpected.append((f"A candidate failed: {error}", FitFailedWarning))
+        results["reason"] = reasons
+        self.best_score_ = results["mean_test_score"][self.best_index_]
+        others = [(str(warning.message), warning.category) for warning in caught]
+        for message, kind in dict.fromkeys([*others, *unexpected]):
+            warnings.warn(message, kind, stacklevel=2)
+        return self
+
+
+def _spline_prefix(estimator: Any) -> str:
+    """What goes before ``n_knots`` and ``degree`` in the estimator's parameter names."""
+    names = [name for name in estimator.get_params() if name.split("__")[-1] == "n_knots"]
+    if len(names) != 1:
+        raise ValueError(
+            "A knot search needs a TVEM, or a Pipeline with one BSplineTimeInteraction; "
+            f"this {type(estimator).__name__} has {len(names)} parameters named n_knots."
+        )
+    return names[0].removesuffix("n_knots")
+
+
+def _candidates(values: Any) -> list[Any]:
+    many = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
+    return list(values) if many else [values]
+
+
+def make_knot_search(
+    estimator: Any,
+    *,
+    n_knots: Any = range(11),
+    degree: Any = (1, 2, 3),
+    criterion: str = "aic",
+    n_jobs: int | None = None,
+) -> GridSearchCV:
+    """Set up the choice of a spline's knots and degree by AIC or BIC.
+
+    A candidate that has more knots than the times identify, or whose fit does not converge, is
+    passed over without a warning, and :func:`knot_table` gives the reason. If that leaves none,
+    ``fit`` raises a ``ValueError``.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A TVEM, or a Pipeline of a :class:`~skordinal.BSplineTimeInteraction` and a model.
+    n_knots : iterable, default=range(11)
+        The numbers of interior knots to try. For a TVEM each may be a dict or ``"auto"``.
+    degree : int or iterable, default=(1, 2, 3)
+        The degrees to try.
+    criterion : {"aic", "bic"}, default="aic"
+        What to minimise.
+    n_jobs : int, optional
+        The number of candidates to fit at once.
+
+    Returns
+    -------
+    GridSearchCV
+        Not yet fitted. After ``fit(X, y)`` its ``best_estimator_`` is the chosen model.
+
+    Examples
+    --------
+    >>> from skordinal import TimeVaryingOrdinalRegressor
+    >>> from skordinal.datasets import make_tvem
+    >>> from skordinal.model_selection import make_knot_search
+    >>> X, y = make_tvem(200, 5, random_state=0)
+    >>> model = TimeVaryingOrdinalRegressor(time="age", subject="id")
+    >>> make_knot_search(model, n_knots=range(3), criterion="bic").fit(X, y).best_params_
+    {'degree': 1, 'n_knots': 0}
+    """
+    if criterion not in _CRITERIA:
+        raise ValueError(f"criterion must be 'aic' or 'bic', not {criterion!r}.")
+    prefix = _spline_prefix(estimator)
+    return _KnotSearch(
+        estimator,
+        {f"{prefix}n_knots": _candidates(n_knots), f"{prefix}degree": _candidates(degree)},
+        scoring=partial(_describe_fit, criterion=criterion),
+        cv=InSample(),
+        refit=_best_candidate,
+        n_jobs=n_jobs,
+    )
+
+
+def _recorded(search: Any) -> tuple[dict[str, np.ndarray], str, np.ndarray]:
+    """A search's statistics by name, the name of the one it ranks by, and its scores."""
+    results, scoring = search.cv_results_, search.scorer_
+    if getattr(scoring, "func", None) is _describe_fit:
+        columns = {name: results[f"mean_test_{name}"] for name in _STATISTICS}
+        return columns, scoring.keywords["criterion"], results["mean_test_score"]
+    scorers = scoring if isinstance(scoring, dict) else {"score": scoring}
+    criteria = {scorer: name for name, scorer in _CRITERIA.items()}
+    columns, names = {}, {}
+    for key, scorer in scorers.items():
+        names[key] = criteria.get(scorer, key)
+        columns[names[key]] = results[f"mean_test_{key}"] * (-1 if scorer in criteria else 1)
+    key = search.refit if search.refit in scorers else next(iter(scorers))
+    return columns, names[key], results[f"mean_test_{key}"]
+
+
+def knot_table(search: Any) -> pd.DataFrame:
+    """Tabulate the candidates of a fitted search over knots and degrees, best first.
+
+    Parameters
+    ----------
+    search : GridSearchCV
+        From :func:`make_knot_search`, or your own. Your own records only its scores, so its table
+        has only those statistics, and less exact reasons.
+
+    Returns
+    -------
+    DataFrame
+        A row for each candidate, indexed by its position in ``cv_results_``: ``n_knots``,
+        ``degree`` and any other parameter searched; ``log_likelihood``, ``n_parameters``, ``aic``
+        and ``bic`` (``score`` for another scorer); ``delta_aic``, ``delta_bic`` or
+        ``delta_score``, the distance to the best; ``rank``; and ``reason``, which is empty unless
+        the candidate failed. Failed candidates have NaN statistics and share the last rank.
+
+    Examples
+    --------
+    >>> from skordinal import LinearTVEM
+    >>> from skordinal.datasets import make_tvem
+    >>> from skordinal.model_selection import knot_table, make_knot_search
+    >>> X, y = make_tvem(200, 5, random_state=0)
+    >>> search = make_knot_search(LinearTVEM(time="age", subject="id")).fit(X, y)
+    >>> table = knot_table(search)
+    >>> len(table), list(table)
+    (33, ['n_knots', 'degree', 'log_likelihood', 'n_parameters', 'aic', 'bic', 'delta_aic',
+          'rank', 'reason'])
+    """
+    check_is_fitted(search, "cv_results_")
+    results = search.cv_results_
+    prefix = _spline_prefix(search.estimator)
+    defaults = search.estimator.get_params()
+    spline = {prefix + name: name for name in _SPLINE}
+    searched = dict.fromkeys([*spline, *(name for row in results["params"] for name in row)])
+    settings = {
+        spline.get(name, name): [row.get(name, defaults.get(name)) for row in results["params"]]
+        for name in searched
+    }
+    statistics, criterion, scores = _recorded(search)
+    table = pd.DataFrame(settings | statistics)
+    distances = pd.Series(scores).max() - pd.Series(scores)
+    table[f"delta_{criterion}"] = distances
+    table["rank"] = distances.rank(method="min", na_option="bottom").astype(int)
+    table["reason"] = _reasons(results, scores)
+    return table.sort_values("rank", kind="stable")
