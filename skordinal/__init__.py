@@ -1,0 +1,21 @@
+"""scikit-learn estimators for ordinal outcomes: time-varying effects and stereotype models."""
+
+from importlib.metadata import version
+
+from ._estimators.baseline import BaselineCategoryClassifier
+from ._estimators.odds import ProportionalOddsClassifier, TrendOddsClassifier
+from ._estimators.stereotype import OrderedStereotypeClassifier
+from ._estimators.transformer import BSplineTimeInteraction
+from ._estimators.tvem import LinearTVEM, TimeVaryingOrdinalRegressor
+
+__version__ = version("skordinal-tvem")
+
+__all__ = [
+    "BSplineTimeInteraction",
+    "BaselineCategoryClassifier",
+    "LinearTVEM",
+    "OrderedStereotypeClassifier",
+    "ProportionalOddsClassifier",
+    "TimeVaryingOrdinalRegressor",
+    "TrendOddsClassifier",
+]

@@ -1,0 +1,1 @@
+"""From the user's frame to arrays, replayable at predict."""

@@ -1,0 +1,205 @@
+"""Decides what each column holds, and refuses what is missing or ambiguous."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from .._engine.rows import Array
+from .frame import counted, listed
+from .limits import MAX_CATEGORIES
+
+#: Numbers as people type them: with a decimal comma, grouping, a unit sign or a typographic minus.
+_NUMBER = r"\s*[-+\N{MINUS SIGN}(<>$€£]*\s*(\d[\d\s.,']*|[.,]\d+)([eE][-+]?\d+)?\s*[-%€)]?\s*"
+_REAL = {"integer", "floating", "mixed-integer-float", "boolean", "decimal"}
+
+
+def is_numeric(values: pd.Series) -> bool:
+    kind = values.dtype.kind
+    if kind == "O" and not isinstance(values.dtype, pd.CategoricalDtype):
+        return infer_dtype(values) in _REAL
+    return kind in "biuf"
+
+
+def is_temporal(values: pd.Series) -> bool:
+    return values.dtype.kind in "mM"
+
+
+def floats(values: pd.Series) -> Array:
+    return np.asarray(values.to_numpy(), dtype=float)
+
+
+def require_complete(
+    columns: Mapping[Hashable, pd.Series], outcome: pd.Series | None = None
+) -> None:
+    """Raise if any value is missing, blank or infinite, naming every column concerned."""
+    masks = {name: mask for name, values in columns.items() if (mask := _gaps(values)) is not None}
+    in_outcome = None if outcome is None else _gaps(outcome)
+    if not masks and in_outcome is None:
+        return
+    found = [f"{name!r} ({counted(mask.sum(), 'row')})" for name, mask in masks.items()]
+    subset, sources = list(masks), [columns[name] for name in masks]
+    if outcome is not None and in_outcome is not None:
+        subset.append("y" if outcome.name is None else outcome.name)
+        found.append(f"the outcome {subset[-1]!r} ({counted(in_outcome.sum(), 'row')})")
+        masks[None] = in_outcome
+        sources.append(outcome)
+    replace = ""
+    if any(
+        mask.sum() > values.isna().sum()
+        for mask, values in zip(masks.values(), sources, strict=True)
+    ):
+        replace = '.replace([np.inf, -np.inf], np.nan).replace(r"^\\s*$", np.nan, regex=True)'
+    n_rows = np.any(list(masks.values()), axis=0).sum()
+    raise ValueError(
+        f"Missing (NaN or blank) or infinite (inf) values in {', '.join(found)}. Impute them, or "
+        f"remove the {counted(n_rows, 'row')} with data{replace}.dropna(subset={subset!r})."
+    )
+
+
+def _gaps(values: pd.Series) -> Array | None:
+    """Mark the unusable values, or return None if there are none."""
+    dtype = values.dtype
+    if dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, as in the column {values.name!r}.")
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        if dtype.kind != "f" or (finite := np.isfinite(values.to_numpy())).all():
+            return None
+        return ~finite
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError:
+        raise TypeError(
+            f"The column {values.name!r} holds objects such as lists or dicts; each argument "
+            "must be a string or a number."
+        ) from None
+    unusable = [
+        not value.strip()
+        if isinstance(value, str)
+        else isinstance(value, float) and np.isinf(value)
+        for value in ([] if is_temporal(values) else distinct.tolist())
+    ]
+    mask = np.append(unusable or np.zeros(len(distinct), bool), True)[codes]
+    return mask if mask.any() else None
+
+
+def not_numbers(distinct: Any) -> list[Any]:
+    """The values that do not parse as numbers."""
+    values = pd.Series(distinct, dtype=object)
+    return values[pd.to_numeric(values, errors="coerce").isna()].tolist()
+
+
+def mostly_numbers(values: pd.Series) -> bool:
+    """Whether most rows, or most distinct values, of a text column look like numbers."""
+    counts = values.value_counts()
+    numbers = counts.index.astype(str).astype(object).str.fullmatch(_NUMBER)
+    return bool(np.mean(numbers) > 0.5 or counts[numbers].sum() > len(values) / 2)
+
+
+def text_numbers_error(what: str, values: pd.Series, otherwise: str = "") -> ValueError:
+    strangers = not_numbers(values.unique())
+    cause = (
+        f"these values are not numbers: {listed(strangers)}"
+        if strangers
+        else "its numbers are stored as text"
+    )
+    return ValueError(
+        f"{what} is not numeric: {cause}. Read the file with the right decimal=, thousands= and "
+        f"na_values=, or convert it with pandas.to_numeric.{otherwise}"
+    )
+
+
+def refuse_lookalikes(what: str, distinct: list[Any], ignore_case: bool = True) -> None:
+    """Raise if two labels differ only in spaces, case, or being text rather than a number."""
+    seen: dict[str, Any] = {}
+    for value in distinct:
+        key = " ".join(str(value).split())
+        first = seen.setdefault(key.casefold() if ignore_case else key, value)
+        if first is not value:
+            raise ValueError(
+                f"{what} has the values {first!r} and {value!r}, which differ only in spaces, "
+                "case or type. Make them the same, as with .astype(str).str.strip(), or rename "
+                "one if they are meant to differ."
+            )
+
+
+def categories_of(name: Hashable, values: pd.Series) -> list[Any]:
+    """The categories that occur: in a Categorical's own order, else sorted."""
+    categories = pd.Categorical(values).remove_unused_categories().categories.tolist()
+    if len(categories) > MAX_CATEGORIES:
+        raise ValueError(
+            f"The column {name!r} has {len(categories):,} categories, past the limit of "
+            f"{MAX_CATEGORIES:,}. Pass ids as subject=, convert numbers or dates, or merge categories."
+        )
+    refuse_lookalikes(f"The column {name!r}", categories)
+    return categories
+
+
+def category_codes(name: Hashable, values: pd.Series, categories: list[Any]) -> Array:
+    codes, distinct = pd.factorize(values)
+    places = {category: place for place, category in enumerate(categories)}
+    if unseen := [value for value in distinct.tolist() if value not in places]:
+        raise ValueError(
+            f"The column {name!r} has {listed(unseen)}, which the model has not seen; it was "
+            f"fitted on {listed(categories)}. Recode or drop those rows."
+        )
+    return np.array([places[value] for value in distinct.tolist()])[codes]
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    """Turns the time column into numbers and back. Dates and durations count in days."""
+
+    name: Hashable
+    origin: pd.Timestamp | pd.Timedelta | None = None
+
+    @classmethod
+    def of(cls, name: Hashable, values: pd.Series) -> TimeAxis:
+        values = _temporal(values)
+        if values.dtype.kind == "m":
+            return cls(name, pd.Timedelta(0))
+        return cls(name, values.min() if values.dtype.kind == "M" else None)
+
+    def numbers(self, values: pd.Series) -> Array:
+        values = _temporal(values)
+        if self.origin is None:
+            if is_temporal(values):
+                raise ValueError(
+                    f"The time {self.name!r} held numbers at fit, not dates or durations."
+                )
+            if not is_numeric(values) and not_numbers(values.unique()):
+                cure = " Convert dates with pandas.to_datetime."
+                raise text_numbers_error(f"The time {self.name!r}", values, cure)
+            return floats(values)
+        try:
+            if not is_temporal(values) and infer_dtype(values) == "string":
+                values = values.map(type(self.origin))
+            return floats((values - self.origin) / pd.Timedelta(days=1))
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"The time {self.name!r} held values like {self.origin!r} at fit; give the same kind."
+            ) from None
+
+    def values(self, numbers: Array) -> Any:
+        if self.origin is None:
+            return numbers
+        return self.origin + pd.to_timedelta(numbers, unit="D").round("us")
+
+
+def _temporal(values: pd.Series) -> pd.Series:
+    """Unwrap categories, and give Python's dates and pandas's periods a datetime type."""
+    if values.dtype.kind != "O":
+        return values
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.astype(values.cat.categories.dtype)
+    if isinstance(values.dtype, pd.PeriodDtype):
+        return values.dt.to_timestamp()
+    kind = infer_dtype(values)
+    if kind in ("date", "datetime"):
+        return pd.to_datetime(values)
+    return pd.to_timedelta(values) if kind == "timedelta" else values

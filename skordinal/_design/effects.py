@@ -1,0 +1,227 @@
+"""Effects, constant or varying with time, as one well-conditioned design matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._engine.likelihood import BLOCK_ROWS
+from .._engine.rows import Array, chunks, pooled_gram
+from .spline import Spline
+
+INTERCEPT = "Intercept"
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A covariate's effect, or with ``covariate=None`` the intercept curve.
+
+    The intercept curve's first coefficient is zero, since the thresholds hold the constant.
+    ``centre`` is subtracted from the covariate before it meets the basis.
+    """
+
+    name: str
+    covariate: int | None
+    spline: Spline | None = None
+    centre: float = 0.0
+
+    @property
+    def size(self) -> int:
+        return 1 if self.spline is None else self.spline.size - (self.covariate is None)
+
+    @property
+    def names(self) -> list[str]:
+        if self.spline is None:
+            return [self.name]
+        return [
+            f"{self.name}[{i + 1}]" for i in range(self.spline.size - self.size, self.spline.size)
+        ]
+
+    @property
+    def is_learned(self) -> bool:
+        return self.spline is not None and self.spline.learned
+
+    def at(self, times: Array) -> Array:
+        """The map from the coefficients to the effect at each time: (times, size)."""
+        if self.spline is None:
+            return np.ones((len(times), 1))
+        return self.spline.basis(times)[self.spline.size - self.size :].T
+
+
+def expand(effects: Sequence[Effect], covariates: Array, times: Array | None) -> Array:
+    """Each effect's columns: its covariate, times the basis if it varies. Shape (columns, rows)."""
+    matrix = np.empty((sum(effect.size for effect in effects), covariates.shape[1]))
+    splines = {effect.spline for effect in effects if effect.spline is not None}
+    if not splines:
+        return np.take(
+            covariates,
+            [effect.covariate or 0 for effect in effects],
+            axis=0,
+            out=matrix,
+            mode="clip",
+        )
+    assert times is not None
+    for span in chunks(len(times), BLOCK_ROWS):
+        bases, row = {spline: spline.basis(times[span]) for spline in splines}, 0
+        for effect in effects:
+            out = matrix[row : row + effect.size, span]
+            if effect.spline is None:
+                out[:] = covariates[effect.covariate, span]
+            elif effect.covariate is None:
+                out[:] = bases[effect.spline][1:]
+            else:
+                np.multiply(
+                    bases[effect.spline],
+                    covariates[effect.covariate, span] - effect.centre,
+                    out=out,
+                )
+            row += effect.size
+    return matrix
+
+
+class EffectDesign:
+    """Centres and rotates the effects' columns to be orthonormal, so that units never matter.
+
+    The engine's parameters p give the effects' coefficients as ``rotation @ p``. A column that
+    earlier ones already explain is ``aliased``: its coefficient is held at zero.
+    """
+
+    def __init__(self, effects: Sequence[Effect]) -> None:
+        self.effects = list(effects)
+        self.spans, start = [], 0
+        for effect in self.effects:
+            self.spans.append(slice(start, start + effect.size))
+            start += effect.size
+        self._spans_by_covariate = {
+            e.covariate: s for e, s in zip(effects, self.spans, strict=True)
+        }
+        self.means = np.zeros(start)
+        self.rotation = self.null_space = np.zeros((start, 0))
+        self.aliased = np.zeros(start, dtype=bool)
+
+    def fit(self, covariates: Array, times: Array | None, weights: Array | None) -> Array:
+        matrix = expand(self.effects, covariates, times)
+        if not len(matrix):
+            return matrix
+        n_rows = matrix.shape[1]
+        shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
+        self.means = matrix @ shares
+        gram = np.zeros((len(matrix), len(matrix)))
+        for span in chunks(n_rows, BLOCK_ROWS):
+            part = matrix[:, span] - self.means[:, None]
+            gram += pooled_gram(part * shares[span], part)
+        spreads = np.sqrt(gram.diagonal())
+        spreads = np.where(spreads > 1e-13 * np.abs(self.means), spreads, np.inf)
+        steps = self._learned_steps(spreads)
+        factor, failed = lapack.dpotrf(gram / np.outer(spreads, spreads) + steps.T @ steps)
+        if failed or factor.diagonal().min() < 1e-3:
+            # Squaring has cost too many digits to tell collinear from nearly so.
+            factor = steps
+            for span in chunks(n_rows, BLOCK_ROWS):
+                part = (matrix[:, span].T - self.means) / spreads * np.sqrt(shares[span, None])
+                factor = np.linalg.qr(np.vstack([factor, part]), mode="r")
+            factor = self._drop_aliased(factor, spreads)
+        kept = ~self.aliased
+        self.rotation = np.zeros((len(matrix), kept.sum()))
+        if kept.any():
+            self.rotation[kept] = lapack.dtrtri(factor)[0] / spreads[kept, None]
+        return self._rotate(matrix)
+
+    def _learned_steps(self, spreads: Array) -> Array:
+        """Rows that stand in for the penalty, which leaves only a learned curve's line to the data.
+
+        The curve's columns get one spread, in place, since some may be empty.
+        """
+        rows = [np.zeros((0, len(spreads)))]
+        for effect, span in zip(self.effects, self.spans, strict=True):
+            finite = np.isfinite(spreads[span])
+            if effect.is_learned and finite.any():
+                size = spreads[span][finite].max()
+                spreads[span] = size
+                rows.append(0.1 * np.diff(self._selection(effect, span), 2, axis=0))
+        return np.vstack(rows)
+
+    def _selection(self, effect: Effect, span: slice) -> Array:
+        """The map from all columns' coefficients to one curve's, its zero first one included."""
+        select = np.eye(len(self.means))[span]
+        return np.vstack([0 * select[:1], select]) if effect.covariate is None else select
+
+    def _drop_aliased(self, factor: Array, spreads: Array) -> Array:
+        """Mark, in order, the columns that add nothing, and return the others' triangular factor.
+
+        A learned curve stays or goes whole.
+        """
+        axes = np.empty((len(factor), 0))
+        for effect, span in zip(self.effects, self.spans, strict=True):
+            before = axes
+            for index, column in enumerate(factor.T[span], start=span.start):
+                for _ in range(2):
+                    column = column - axes @ (column @ axes)
+                length = np.linalg.norm(column)
+                self.aliased[index] = length < 1e-9
+                if not self.aliased[index]:
+                    axes = np.column_stack([axes, column / length])
+            if effect.is_learned and self.aliased[span].any():
+                self.aliased[span], axes = True, before
+        kept = ~self.aliased
+        triangle = np.triu(axes.T @ factor[:, kept])
+        null_space = np.eye(len(kept))[:, self.aliased]
+        null_space[kept] = -np.linalg.solve(triangle, axes.T @ factor[:, self.aliased])
+        self.null_space = null_space / np.where(np.isfinite(spreads), spreads, 1)[:, None]
+        return triangle
+
+    def _rotate(self, matrix: Array) -> Array:
+        """Centre and rotate in place."""
+        n_kept = self.rotation.shape[1]
+        for span in chunks(matrix.shape[1], BLOCK_ROWS):
+            np.matmul(
+                self.rotation.T, matrix[:, span] - self.means[:, None], out=matrix[:n_kept, span]
+            )
+        return matrix[:n_kept]
+
+    def transform(self, covariates: Array, times: Array | None) -> Array:
+        return self._rotate(expand(self.effects, covariates, times))
+
+    @cached_property
+    def coefficients(self) -> Array:
+        """The map from the engine's parameters to the coefficients of uncentred covariates."""
+        mapping = self.rotation.copy()
+        for effect, span in zip(self.effects, self.spans, strict=True):
+            first = self.effects[0]
+            if effect.centre and first.covariate is None and effect.spline == first.spline:
+                curve = self.rotation[span]
+                mapping[self.spans[0]] -= effect.centre * (curve[1:] - curve[0])
+        return mapping
+
+    def average_at_zero(self, basis_means: dict[Spline, Array]) -> Array:
+        """The mean design row of the training times, with every covariate at zero."""
+        row = np.zeros(len(self.means))
+        for effect, span in zip(self.effects, self.spans, strict=True):
+            if effect.spline is not None:
+                means = basis_means[effect.spline]
+                row[span] = means[1:] if effect.covariate is None else -effect.centre * means
+        return (row - self.means) @ self.rotation
+
+    def span_of(self, effect: Effect) -> slice | None:
+        """An effect's columns, if it is in this design."""
+        return self._spans_by_covariate.get(effect.covariate)
+
+    def curve_map(self, effect: Effect, span: slice) -> Array:
+        """The map from the engine's parameters to all of one curve's spline coefficients."""
+        return self._selection(effect, span) @ self.rotation
+
+    def aliased_names(self) -> list[str]:
+        pairs = zip(self.effects, self.spans, strict=True)
+        return [effect.name for effect, span in pairs if self.aliased[span].any()]
+
+    def estimable(self, span: slice, contrasts: Array) -> Array:
+        """Which contrasts (rows, size) of one effect's coefficients the data determine."""
+        if self.aliased[span].all() or not self.aliased[span].any():
+            return np.full(len(contrasts), not self.aliased[span].any())
+        owners = np.flatnonzero(self.aliased)
+        free = self.null_space[span][:, (owners >= span.start) & (owners < span.stop)]
+        return np.all(np.abs(contrasts @ free) < 1e-7 * np.abs(free).max(axis=0), axis=1)

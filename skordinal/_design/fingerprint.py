@@ -1,0 +1,57 @@
+"""An order-free hash of the training data, by which two fits are known to be comparable."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._engine.likelihood import BLOCK_ROWS
+from .._engine.rows import Array, chunks
+
+
+def _scramble(values: Array) -> Array:
+    # Single precision, so that a formula's rounding, which may depend on row order, is lost.
+    bits = (values.astype(np.float32) + np.float32(0)).astype(float).view(np.uint64)
+    bits ^= bits >> np.uint64(32)
+    bits *= np.uint64(0x9E3779B97F4A7C15)
+    bits ^= bits >> np.uint64(29)
+    return bits
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """Sums over rows, modulo 2^64, of the hashed outcome and of its product with each column."""
+
+    outcome: int
+    columns: dict[str, int]
+    #: An array's columns have positions only, which mean nothing to another model.
+    named: bool
+
+    @classmethod
+    def of(
+        cls, outcome: Array, columns: Mapping[str, Array], weights: Array | None, named: bool
+    ) -> Fingerprint:
+        sums = np.zeros(1 + len(columns), dtype=np.uint64)
+        if weights is not None:
+            weights = _scramble(weights) if np.any(weights % 1) else weights.astype(np.uint64)
+        for span in chunks(len(outcome), 4 * BLOCK_ROWS):
+            key = _scramble(outcome[span] + np.pi)
+            key = key if weights is None else key * weights[span]
+            sums += np.array([key.sum(), *(key @ _scramble(c[span]) for c in columns.values())])
+        return cls(int(sums[0]), dict(zip(columns, sums[1:].tolist(), strict=True)), named)
+
+    def same_rows(self, other: Fingerprint) -> bool:
+        """Whether the outcomes agree, and some column that both models use does too."""
+        shared = [
+            self.columns[name] == other.columns[name]
+            for name in self.columns
+            if name in other.columns
+        ]
+        return self.outcome == other.outcome and (
+            not (self.named and other.named and shared) or any(shared)
+        )
+
+    def same_data(self, other: Fingerprint) -> bool:
+        return self.outcome == other.outcome and self.columns == other.columns

@@ -1,0 +1,229 @@
+"""The outcome, its levels, and the weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v1 as nw
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import column_or_1d
+
+from .._engine.rows import Array
+from .columns import (
+    floats,
+    is_numeric,
+    mostly_numbers,
+    not_numbers,
+    refuse_lookalikes,
+    text_numbers_error,
+)
+from .frame import Frame, counted, from_narwhals, listed
+from .limits import MAX_LEVELS
+
+
+def read_vector(values: Any, frame: Frame, name: str) -> pd.Series:
+    """Read y or the weights, and check that they line up with X."""
+    if values is None:
+        raise ValueError("The model requires y to be passed, but the target y is None.")
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if nw.dependencies.is_into_series(values) and not isinstance(values, pd.Series):
+        series = nw.from_native(values, series_only=True)
+        values = from_narwhals(series).rename(series.name or None)
+    elif isinstance(values, pd.Series):
+        _check_aligned(values.index, frame.index, name)
+    elif isinstance(values, pd.api.extensions.ExtensionArray):
+        values = pd.Series(values)
+    else:
+        array = np.asarray(values)
+        if array.dtype.kind in "US":
+            array = np.asarray(values, dtype=object)
+        if array.ndim != 1:
+            if name != "y":
+                raise ValueError(f"{name} must hold one number a row; its shape is {array.shape}.")
+            array = column_or_1d(array, warn=True)
+        values = pd.Series(array, copy=False)
+    if len(values) != len(frame):
+        raise ValueError(
+            f"X has {len(frame):,} rows and {name} has {len(values):,}: inconsistent numbers of samples."
+        )
+    return values
+
+
+def _check_aligned(index: pd.Index, rows: pd.Index | None, name: str) -> None:
+    if rows is None or len(index) != len(rows) or index.equals(rows):
+        return
+    if index.isin(rows).all() and rows.isin(index).all():
+        raise ValueError(
+            f"X and {name} are not aligned: their indexes hold the same labels in a different "
+            f"order. Use {name}.loc[X.index], or {name}.to_numpy() if the rows do match."
+        )
+
+
+def read_weights(values: Any, frame: Frame) -> Array | None:
+    if values is None:
+        return None
+    if np.isscalar(values):
+        values = np.full(len(frame), values)
+    series = read_vector(values, frame, "sample_weight")
+    if not is_numeric(series):
+        raise text_numbers_error("sample_weight", series)
+    weights = series.to_numpy(dtype=float, na_value=np.nan)
+    if n_bad := int(np.sum(~np.isfinite(weights))):
+        raise ValueError(
+            f"sample_weight is NaN or inf in {counted(n_bad, 'row')}. Drop them, or give them weight zero."
+        )
+    if n_bad := int(np.sum(weights < 0)):
+        raise ValueError(
+            f"sample_weight is negative in {counted(n_bad, 'row')}; weights must be zero or more."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; at least one weight must be above zero.")
+    return weights
+
+
+def _describe(y: pd.Series) -> str:
+    return "The outcome" if y.name is None else f"The outcome {y.name!r}"
+
+
+def read_numbers(y: pd.Series) -> Array:
+    """The outcome of a linear model."""
+    if isinstance(y.dtype, pd.CategoricalDtype):
+        y = y.astype(y.cat.categories.dtype)
+    if not is_numeric(y):
+        raise text_numbers_error(
+            _describe(y), y, " For ordered words use TimeVaryingOrdinalRegressor with levels=."
+        )
+    return floats(y)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The outcome's levels, lowest first. The engine sees only those that occur."""
+
+    labels: Array
+    occurs: Array
+
+    @classmethod
+    def of(cls, y: pd.Series, levels: Any) -> tuple[Levels, Array]:
+        """Find the levels, and return them with y's codes."""
+        what = _describe(y)
+        codes, distinct = _factorize(y)
+        if levels is None:
+            labels = _natural_order(y, distinct, what)
+        else:
+            if isinstance(levels, str | set | frozenset | dict) or np.ndim(levels) != 1:
+                raise ValueError(
+                    f"levels must list the outcome's values, lowest first; got {levels!r}."
+                )
+            labels = _as_labels(list(levels))
+            if len(set(labels.tolist())) < len(labels) or pd.isna(labels).any():
+                raise ValueError(f"levels has repeated or missing values: {listed(labels, 12)}.")
+        if len(labels) > MAX_LEVELS:
+            raise ValueError(
+                f"{what} has {len(labels):,} levels, past the limit of {MAX_LEVELS}. Merge levels, "
+                "or treat it as continuous with LinearTVEM."
+            )
+        places = _places(distinct, labels, what)
+        if len(places) < 2:
+            raise ValueError(
+                f"{what} is always {listed(distinct)}: with one class (one level) there is nothing to model."
+            )
+        occurs = np.zeros(len(labels), dtype=bool)
+        occurs[places] = True
+        return cls(labels, occurs), (np.cumsum(occurs) - 1)[places][codes]
+
+    @property
+    def observed(self) -> Array:
+        return self.labels[self.occurs]
+
+    @property
+    def values(self) -> Array:
+        """What each level counts for in a mean: itself, or its position if it is a word."""
+        numeric = self.labels.dtype.kind in "biuf"
+        return self.labels.astype(float) if numeric else np.arange(len(self.labels), dtype=float)
+
+    def positions(self, y: pd.Series) -> Array:
+        """Each value's position among all the levels."""
+        codes, distinct = _factorize(y)
+        return _places(distinct, self.labels, _describe(y))[codes]
+
+    def codes(self, y: pd.Series) -> Array:
+        """Each value's position among the levels that occur."""
+        return (np.cumsum(self.occurs) - 1)[self.positions(y)]
+
+    def spread(self, values: Array, fill: float = 0.0) -> Array:
+        """Extend an array over the levels that occur (first axis) to all levels."""
+        if self.occurs.all():
+            return values
+        extended = np.full((len(self.labels), *values.shape[1:]), fill)
+        extended[self.occurs] = values
+        return extended
+
+
+def _factorize(y: pd.Series) -> tuple[Array, Array]:
+    if isinstance(y.dtype, np.dtype) and y.dtype.kind in "biuf":
+        return pd.factorize(y.to_numpy())
+    codes, distinct = pd.factorize(y)
+    return codes, _as_labels(distinct.tolist())
+
+
+def _as_labels(values: list[Any]) -> Array:
+    labels = np.array(values)
+    if labels.dtype.kind in "biuf":
+        return labels
+    if len({isinstance(value, str) for value in values}) > 1:
+        raise ValueError(
+            f"The outcome's levels mix text and numbers: {listed(sorted(values, key=str), 12)}. "
+            "Recode them to one kind; drop values that mean 'missing'."
+        )
+    return pd.Series([str(v) if isinstance(v, str) else v for v in values], dtype=object).to_numpy()
+
+
+def _natural_order(y: pd.Series, distinct: Array, what: str) -> Array:
+    """The order of an outcome that needs no ``levels``."""
+    if isinstance(y.dtype, pd.CategoricalDtype) and y.cat.ordered:
+        order = y.cat.categories.tolist()
+        if order != sorted(order):
+            raise ValueError(
+                f"{what} is an ordered Categorical whose order is not the sorted one. Tools such as "
+                "cross_val_predict re-encode labels alphabetically, which would scramble it "
+                f"unseen, so state it: levels={order!r}."
+            )
+        return _as_labels(order)
+    if distinct.dtype.kind not in "biuf":
+        if mostly_numbers(y.astype(object)):
+            cure = " If they are labels, give their order with levels=[...]."
+            raise text_numbers_error(what, y.astype(object), cure)
+        refuse_lookalikes(what, distinct.tolist())
+        raise ValueError(
+            f"{what} holds words ({listed(distinct)}), and alphabetical order is never assumed. "
+            "Give their order, lowest first, with levels=[...]."
+        )
+    if distinct.dtype.kind == "f" and np.any(distinct % 1):
+        raise ValueError(
+            f"Unknown label type: {what[0].lower()}{what[1:]} looks continuous, with values such as "
+            f"{listed(distinct[distinct % 1 != 0], 3)}. Use LinearTVEM, or list them in levels= if they are ordered levels."
+        )
+    return np.sort(distinct)
+
+
+def _places(distinct: Array, labels: Array, what: str) -> Array:
+    places = {label: place for place, label in enumerate(labels.tolist())}
+    if strangers := [value for value in distinct.tolist() if value not in places]:
+        if labels.dtype.kind == "O" and distinct.dtype.kind != "O":
+            raise ValueError(
+                f"levels are words, but {what[0].lower()}{what[1:]} arrived as integers or other numbers. "
+                "cross_val_predict and stacking re-encode labels alphabetically, and the mapping "
+                "is never guessed. Pass y as integer codes in ordinal order, without levels."
+            )
+        text = " They are text, not numbers." * (
+            labels.dtype.kind != "O" and distinct.dtype.kind == "O" and not not_numbers(strangers)
+        )
+        raise ValueError(
+            f"{what} has values that are not in levels: {listed(strangers)}.{text} The levels are "
+            f"{listed(labels, 12)}. Correct the values, drop those rows, or add them to levels."
+        )
+    return np.array([places[value] for value in distinct.tolist()])

@@ -1,0 +1,146 @@
+"""The B-spline basis that the transformer and both TVEMs share."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cache
+from math import factorial
+
+import numpy as np
+from scipy.interpolate import BSpline
+
+from .._engine.likelihood import BLOCK_ROWS
+from .._engine.rows import Array, chunks
+from ..exceptions import TooManyKnotsError
+
+#: Basis functions of a curve whose smoothness is learned, when there are enough distinct times.
+LEARNED_SIZE = 16
+
+
+@cache
+def _pieces(degree: int) -> Array:
+    """The polynomials on [0, 1] of the degree + 1 functions that are not zero there."""
+    basis = BSpline(np.arange(-degree, degree + 2.0), np.eye(degree + 1), degree)
+    return np.array([basis(0.0, nu=order) / factorial(order) for order in range(degree + 1)]).T
+
+
+def distinct_times(times: Array, name: Hashable) -> Array:
+    distinct = np.unique(times)
+    if len(distinct) < 2:
+        raise TooManyKnotsError(
+            f"The time {name!r} has one value only (1 sample of time), which identifies no curve. "
+            "Use a model for one occasion, such as ProportionalOddsClassifier."
+        )
+    return distinct
+
+
+@dataclass(frozen=True)
+class Spline:
+    """Equally spaced knots between ``low`` and ``high``, as in `SplineTransformer`."""
+
+    low: float
+    high: float
+    n_knots: int
+    degree: int
+    learned: bool = False
+
+    @classmethod
+    def over(cls, distinct: Array, n_knots: int | None, degree: int, name: Hashable) -> Spline:
+        """The spline for some sorted distinct times, which must identify it.
+
+        Without ``n_knots`` it is rich enough to leave the smoothing to a penalty; with few
+        times it then has a knot interval for each step between them.
+        """
+        low, high = float(distinct[0]), float(distinct[-1])
+        if n_knots is not None:
+            spline = cls(low, high, n_knots, degree)
+            spline._require_identified(distinct, name)
+            return spline
+        degree = min(degree, len(distinct) - 1)
+        if len(distinct) <= 3:
+            return cls(low, high, len(distinct) - degree - 1, degree, learned=True)
+        n_intervals = round((high - low) / np.diff(distinct).min())
+        return cls(low, high, min(LEARNED_SIZE - degree, n_intervals) - 1, degree, learned=True)
+
+    @property
+    def size(self) -> int:
+        return self.n_knots + self.degree + 1
+
+    def _locate(self, times: Array) -> tuple[Array, Array]:
+        """Each time's knot interval, and the values there of the functions that are not zero."""
+        n_intervals = self.n_knots + 1
+        position = np.clip(
+            (times - self.low) * (n_intervals / (self.high - self.low)), 0, n_intervals
+        )
+        # The nudge puts a time that is on a knot, but for rounding, to the knot's right.
+        interval = np.minimum((position + 1e-9).astype(np.intp), n_intervals - 1)
+        powers = np.ones((self.degree + 1, len(times)))
+        position -= interval
+        for order in range(self.degree):
+            np.multiply(powers[order], position, out=powers[order + 1])
+        values = _pieces(self.degree) @ powers
+        values *= values > 1e-14
+        return interval, values
+
+    def basis(self, times: Array) -> Array:
+        """The basis, (size, times). Outside the range it holds its edge values."""
+        (interval, values), n = self._locate(times), len(times)
+        basis = np.zeros(self.size * n)
+        places = interval * n + np.arange(n)
+        for offset, piece in enumerate(values):
+            basis[offset * n :][places] = piece
+        return basis.reshape(self.size, n)
+
+    def mean(self, times: Array, shares: Array) -> Array:
+        """The weighted mean of the basis."""
+        return sum(self.basis(times[s]) @ shares[s] for s in chunks(len(times), BLOCK_ROWS))  # type: ignore[return-value]
+
+    def spans(self, other: Spline) -> bool:
+        """Whether every curve of ``other`` is one of this spline's."""
+        if not other.n_knots:
+            return other.degree <= self.degree
+        return other.degree == self.degree and (self.n_knots + 1) % (other.n_knots + 1) == 0
+
+    def log_volume(self) -> float:
+        """Log determinant of the change from this basis to the usual one with repeated end knots."""
+        edges = np.linspace(self.low, self.high, self.n_knots + 2)
+        grid = np.linspace(self.low, self.high, 5 * self.size)
+        clamped = BSpline.design_matrix(grid, np.pad(edges, self.degree, "edge"), self.degree)
+        return float(
+            np.linalg.slogdet(
+                np.linalg.lstsq(self.basis(grid).T, clamped.toarray(), rcond=None)[0]
+            )[1]
+        )
+
+    def is_identified(self, distinct: Array) -> bool:
+        """Whether each function can be given a time of its own (Schoenberg and Whitney)."""
+        if len(distinct) < self.size:
+            return False
+        position = (distinct - self.low) * (self.n_knots + 1) / (self.high - self.low)
+        position[-1] -= 2e-9 * (self.degree == 0)
+        margin, taken = (1e-4 if self.degree else -1e-9), -1
+        for function in range(self.size):
+            taken = max(taken + 1, int(np.searchsorted(position, function - self.degree + margin)))
+            if taken == len(position) or position[taken] >= function + 1 - abs(margin):
+                return False
+        return True
+
+    def _require_identified(self, distinct: Array, name: Hashable) -> None:
+        if self.is_identified(distinct):
+            return
+        fewer = range(min(self.n_knots, len(distinct)) - 1, -1, -1)
+        fits = (
+            n for n in fewer if Spline(self.low, self.high, n, self.degree).is_identified(distinct)
+        )
+        most = next(fits, None)
+        cure = (
+            f"At this degree n_knots={most} fits"
+            if most is not None
+            else f"Only n_knots=0 with degree={len(distinct) - 1} or less fits"
+        )
+        raise TooManyKnotsError(
+            f"n_knots={self.n_knots} with degree={self.degree} needs {self.size} basis functions, "
+            f"more than the {len(distinct):,} distinct times in {name!r} identify where they lie. "
+            f'{cure}; a TVEM with n_knots="auto" always does.'
+        )

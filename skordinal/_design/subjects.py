@@ -1,0 +1,66 @@
+"""Subject ids, which are labels and are never cast."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from .._engine.rows import Array
+from .columns import refuse_lookalikes
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """The sorted ids, and where the engine, which orders subjects by size, has each."""
+
+    name: Hashable
+    ids: pd.Index
+    places: Array
+
+    @classmethod
+    def of(cls, name: Hashable, values: pd.Series) -> tuple[Subjects, Array | None, Array]:
+        """Also return the order that groups the rows (None if they are), and the sizes."""
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            values = values.astype(values.cat.categories.dtype)
+        codes, ids = _factorize(values)
+        if ids.dtype.kind == "O":
+            refuse_lookalikes(f"The subject column {name!r}", ids.tolist(), ignore_case=False)
+        if len(ids) < 2:
+            raise ValueError(
+                f"The subject column {name!r} holds one subject only, so the variance between "
+                "subjects cannot be estimated. Use subject=None."
+            )
+        sizes = np.bincount(codes)
+        by_size = np.argsort(sizes, kind="stable")
+        places = np.empty_like(by_size)
+        places[by_size] = np.arange(len(ids))
+        keys = places[codes]
+        order = None if np.all(keys[1:] >= keys[:-1]) else np.argsort(keys, kind="stable")
+        return cls(name, ids.rename(name), places), order, sizes[by_size]
+
+    def find(self, values: pd.Series) -> Array:
+        """Each row's subject as the engine numbers them, or -1 for a new one."""
+        codes, ids = pd.factorize(values)
+        if ids.dtype != self.ids.dtype:
+            ids = pd.Index(ids.tolist(), dtype=object)
+        found = self.ids.get_indexer(ids)
+        if found.max() < 0 and ids.astype(str).isin(self.ids.astype(str)).any():
+            raise ValueError(
+                f"The ids in {self.name!r} are text at fit and numbers now, or the reverse. "
+                "Give them the same type."
+            )
+        return np.append(self.places, -1)[found][codes]
+
+
+def _factorize(values: pd.Series) -> tuple[Array, pd.Index]:
+    """Codes and sorted ids. Ids that arrive in order, as they mostly do, need no hashing."""
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu":
+        array = values.to_numpy()
+        if np.all(array[1:] >= array[:-1]):
+            starts = np.flatnonzero(np.append(True, array[1:] != array[:-1]))
+            sizes = np.diff(starts, append=len(array))
+            return np.repeat(np.arange(len(starts)), sizes), pd.Index(array[starts])
+    return pd.factorize(values, sort=True)

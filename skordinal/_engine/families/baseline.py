@@ -1,0 +1,65 @@
+"""Baseline-category logits, which ignore the order of the levels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..rows import Array, Gram, Rows, Total
+from .base import Cells, Family, indicators, softmax
+
+
+class BaselineCategory(Family):
+    """``log P(k) / P(1) = intercept_k + w'b_k``, with no location and no random effects."""
+
+    def __init__(self, n_levels: int, rows: Rows) -> None:
+        super().__init__(n_levels, rows, contrasts=np.eye(n_levels - 1))
+
+    def starts(self, rows: Rows) -> list[Array]:
+        counts = np.bincount(rows.y, rows.weights, self.n_levels)
+        start = np.zeros(self.n_parameters)
+        start[self.intercepts] = np.log(counts[1:] / counts[0])
+        return [start]
+
+    def prepare(self, rows: Rows) -> Sequence[Array]:
+        design = np.vstack([np.ones(len(rows)), rows.by_level])
+        return design, indicators(rows.y, self.n_levels)[1:]
+
+    def at(self, parameters: Array, prepared: Sequence[Array]) -> Callable[[Array], Cells]:
+        design, observed = prepared
+        # Where each level's intercept and effects stand among the parameters.
+        k, p = len(observed), len(design) - 1
+        places = np.column_stack([np.arange(k), k + np.arange(k * p).reshape(k, p)])
+        cells = _Cells(parameters[places] @ design, design, observed, np.argsort(places.ravel()))
+        return lambda shift: cells
+
+    def probabilities(self, parameters: Array, rows: Rows, shift: Array, weights: Array) -> Array:
+        return softmax(self.logits(parameters, rows))[0]
+
+
+class _Cells(Cells):
+    def __init__(self, logits: Array, design: Array, observed: Array, order: Array) -> None:
+        probabilities, normaliser = softmax(logits)
+        self._design, self._observed, self._order = design, observed, order
+        self._probabilities = probabilities[1:]
+        self._log_probability = np.einsum("kn,kn->n", observed, logits) - normaliser
+
+    @property
+    def log_probability(self) -> Array:
+        return self._log_probability[None]
+
+    def scores(self, total: Total) -> Array:
+        residuals = (self._observed - self._probabilities)[:, None]
+        scores = np.concatenate([total(level, self._design) for level in residuals], axis=-1)
+        return scores[..., self._order]
+
+    def information(self, weights: Array, gram: Gram) -> Array:
+        p = len(self._design)
+        spread = (self._probabilities[:, None] * self._design).reshape(-1, weights.shape[1])
+        weighted = spread * weights
+        information, own = -gram(weighted, spread), gram(weighted, self._design)
+        for start in range(0, len(spread), p):
+            level = slice(start, start + p)
+            information[..., level, level] += own[..., level, :]
+        return information[..., self._order, :][..., self._order]

@@ -1,0 +1,201 @@
+"""Cumulative logits: proportional, partial, non-proportional and trend odds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..newton import FEASIBILITY, Constraints
+from ..rows import Array, Gram, Rows, Total
+from .base import LIMIT, Cells, Family, level_moments, over_nodes
+
+#: The least distance between neighbouring logits on a training row.
+MARGIN = 1e-8
+
+
+def level_contrasts(n_levels: int) -> Array:
+    """Orthogonal contrasts of the thresholds, smoothest first: (levels - 1, levels - 2).
+
+    Each is even or odd, so reversing the scale changes nothing but signs.
+    """
+    position = (np.arange(n_levels - 1) + 0.5) / (n_levels - 1)
+    return np.sqrt(2) * np.cos(np.pi * np.outer(position, np.arange(1, n_levels - 1)))
+
+
+class Cumulative(Family):
+    """``logit P(Y >= k) = x'b + sum_m contrasts[k, m] w'g_m - threshold_k + shift``."""
+
+    sign = -1.0
+
+    def starts(self, rows: Rows) -> list[Array]:
+        """Regress each level's mean latent value on the (orthonormal) location columns."""
+        shares, moments = level_moments(rows, self.n_levels)
+        below = np.cumsum(shares)[:-1]
+        entropy = -below * np.log(below) - (1 - below) * np.log1p(-below)
+        latent = -np.diff(entropy, prepend=0, append=0) / shares
+        variance = shares @ latent**2
+        covariance = latent @ moments
+        stretch = 1 / np.sqrt(1 - min(covariance @ covariance / variance, 0.8))
+        start = np.zeros(self.n_parameters)
+        start[self.intercepts] = stretch * np.log(below / (1 - below))
+        start[self.location] = stretch * covariance * 3 / variance
+        return [start]
+
+    def prepare(self, rows: Rows) -> Sequence[Array]:
+        """The designs of each row's upper logit and of its gap down to the lower one.
+
+        The lowest level has only a lower logit and the highest only an upper one: their gap
+        design is zero, and a flag of 0 switches the missing side off.
+        """
+        outcome, n_level_terms = rows.y, self.by_level.stop
+        cuts = np.arange(self.n_levels - 1)[:, None]
+        upper = np.maximum(outcome - 1, 0)
+        lower = np.minimum(outcome, self.n_levels - 2)
+        design = np.empty((self.location.stop, len(rows)))
+        gap = np.empty((n_level_terms, len(rows)))
+        design[self.location] = rows.location
+        np.multiply(upper == cuts, -1.0, out=design[self.intercepts])
+        np.add(lower == cuts, design[self.intercepts], out=gap[self.intercepts])
+        if self.by_level.stop > self.by_level.start:
+            own, next_up = self.contrasts[upper].T[:, None], self.contrasts[lower].T[:, None]
+            design[self.by_level] = (own * rows.by_level).reshape(-1, len(rows))
+            gap[self.by_level] = ((own - next_up) * rows.by_level).reshape(-1, len(rows))
+        return design, gap, (outcome > 0).astype(float), (outcome <= lower).astype(float)
+
+    def at(self, parameters: Array, prepared: Sequence[Array]) -> Callable[[Array], Cells]:
+        terms = self._terms(parameters, prepared)
+        return lambda shift: CumulativeCells(terms, shift)
+
+    def _terms(self, parameters: Array, prepared: Sequence[Array]) -> RowTerms:
+        design, gap_design, has_upper, has_lower = prepared[:4]
+        upper = parameters[: len(design)] @ design
+        gap = parameters[: len(gap_design)] @ gap_design
+        inner = has_upper * has_lower
+        above = has_upper * np.exp(np.minimum(-upper, LIMIT))
+        below = has_lower * np.exp(np.minimum(upper - gap, LIMIT))
+        mass = 1 - inner - inner * np.expm1(-np.maximum(gap, 0))
+        return RowTerms(design, gap_design, above, below, mass)
+
+    def probabilities(self, parameters: Array, rows: Rows, shift: Array, weights: Array) -> Array:
+        logits = self.logits(parameters, rows)
+        if len(rows.by_level):
+            logits = np.sort(logits, axis=0)[::-1]
+        lift = np.exp(-np.clip(shift, -LIMIT, LIMIT))
+        at_least = np.zeros((self.n_levels + 1, len(rows)))
+        at_least[0] = 1
+        for level, odds in enumerate(np.exp(-np.clip(logits, -LIMIT, LIMIT)), start=1):
+            cells = odds * lift
+            cells += 1
+            at_least[level] = np.divide(weights, cells, out=cells).sum(axis=0)
+        return np.maximum(at_least[:-1] - at_least[1:], 0)
+
+    def crosses(self, parameters: Array, rows: Rows) -> Array:
+        if not len(rows.by_level):
+            return super().crosses(parameters, rows)
+        return np.any(np.diff(self.logits(parameters, rows), axis=0) > MARGIN, axis=0)
+
+    def constraints(self, rows: Rows) -> Constraints | None:
+        """Keep the logits in order on every training row, whichever level it shows."""
+        if self.by_level.start == self.by_level.stop:
+            return None
+        steps = -np.diff(self.contrasts, axis=0)
+        threshold_steps = np.diff(np.eye(self.n_levels - 1), axis=0)
+
+        def worst_rows(parameters: Array) -> tuple[Array, Array] | None:
+            slopes = steps @ parameters[self.by_level].reshape(steps.shape[1], -1)
+            gaps = slopes @ rows.by_level + np.diff(parameters[self.intercepts])[:, None]
+            broken = np.flatnonzero(gaps.min(axis=1) < MARGIN - FEASIBILITY)
+            if not len(broken):
+                return None
+            worst = rows.by_level[:, gaps[broken].argmin(axis=1)].T
+            normals = np.zeros((len(broken), len(parameters)))
+            normals[:, self.intercepts] = threshold_steps[broken]
+            products = steps[broken, :, None] * worst[:, None, :]
+            normals[:, self.by_level] = products.reshape(len(broken), -1)
+            return normals, np.full(len(broken), MARGIN)
+
+        return worst_rows
+
+
+class RowTerms(NamedTuple):
+    """The parts of a probability that the shift leaves alone."""
+
+    design: Array
+    gap_design: Array
+    above: Array  # exp(-upper logit)
+    below: Array  # exp(lower logit)
+    mass: Array  # 1 - exp(-gap)
+
+
+class CumulativeCells(Cells):
+    """``P = F(upper) (1 - F(lower)) (1 - exp(-gap))``, which never cancels."""
+
+    def __init__(self, terms: RowTerms, shift: Array) -> None:
+        self.terms = terms
+        lift = np.exp(np.clip(shift, -LIMIT, LIMIT))
+        self._upper_inverse = terms.above / lift
+        self._upper_inverse += 1
+        lift *= terms.below
+        lift += 1
+        self._lower_inverse = lift
+
+    @cached_property
+    def _upper(self) -> Array:
+        """F(upper)."""
+        return 1 / self._upper_inverse
+
+    @cached_property
+    def _lower(self) -> Array:
+        """1 - F(lower)."""
+        return 1 / self._lower_inverse
+
+    @cached_property
+    def _lower_density(self) -> Array:
+        density = 1 - self._lower
+        density *= self._lower
+        return density
+
+    @property
+    def log_probability(self) -> Array:
+        cells = self._upper_inverse * self._lower_inverse
+        np.log(cells, out=cells)
+        return np.subtract(np.log(self.terms.mass), cells, out=cells)
+
+    @cached_property
+    def slope(self) -> Array:
+        return self._lower - self._upper
+
+    @cached_property
+    def curvature(self) -> Array:
+        density = 1 - self._upper
+        density *= self._upper
+        density += self._lower_density
+        return density
+
+    def scores(self, total: Total) -> Array:
+        terms = self.terms
+        scores = total(self.slope, terms.design)
+        by_gap = total(1 / terms.mass - self._lower, terms.gap_design)
+        scores[..., : len(terms.gap_design)] += by_gap
+        return scores
+
+    def information(self, weights: Array, gram: Gram) -> Array:
+        design, gap, _, _, mass = self.terms
+        lower = over_nodes(weights, self._lower_density)
+        by_gap = lower + weights.sum(axis=0) * (1 - mass) / mass**2
+        information = gram(design * over_nodes(weights, self.curvature), design)
+        cross, k = gram(gap * lower, design), len(gap)
+        information[..., :k, :] -= cross
+        information[..., :, :k] -= cross.swapaxes(-1, -2)
+        information[..., :k, :k] += gram(gap * by_gap, gap)
+        return information
+
+    def shift_information(self, weights: Array, design: Array, gram: Gram) -> Array:
+        terms = self.terms
+        cross = gram(terms.design, design * over_nodes(weights, self.curvature))
+        by_gap = gram(terms.gap_design, design * over_nodes(weights, self._lower_density))
+        cross[..., : len(terms.gap_design), :] -= by_gap
+        return cross

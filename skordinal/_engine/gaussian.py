@@ -1,0 +1,325 @@
+"""The linear mixed model in closed form, on each subject's cross-products."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from .likelihood import BLOCK_ROWS
+from .newton import SETTLED, Evaluation, Maximum, maximize, numerical_jacobian
+from .random_effects import Posterior, Structure, cholesky, inverse, multiply
+from .result import Fit, Options, no_rows
+from .rows import Array, Rows, chunks, pooled_gram, weigh
+from .smoothing import Smoother
+
+
+class _Solution(NamedTuple):
+    """Generalised least squares at given variance ratios; V is relative to the residual's."""
+
+    covariance: Array  # of the random effects: (effects, effects)
+    random_gram: Array  # Z'V^-1 Z: (effects, effects, subjects)
+    random_cross: Array  # Z'V^-1 [X y]: (effects, columns + 1, subjects)
+    products: Array  # [X y]'V^-1 [X y]
+    log_determinant: float
+    bread: Array  # (X'V^-1 X + S)^-1
+    contrast: Array  # (-b, 1), which turns [X y] into residuals
+    squares: float  # r'V^-1 r + b'Sb
+
+
+@dataclass
+class LinearModel:
+    """``y = Xb + Za + e``, where X is ``rows.location`` after a constant, if ``constant``.
+
+    With ``known_scale`` the residual variance is one over the weight.
+    """
+
+    rows: Rows
+    structure: Structure
+    restricted: bool = False
+    constant: bool = True
+    known_scale: bool = False
+
+    def __post_init__(self) -> None:
+        rows, n_effects = self.rows, self.structure.n_effects
+        self.n_columns = len(rows.location) + self.constant
+        self.penalty = np.zeros((self.n_columns, self.n_columns))
+        self.n_unpenalised = self.n_columns
+        self._products = np.zeros((self.n_columns + 1, self.n_columns + 1))
+        n_subjects = len(rows.whole.sizes) if n_effects else 0
+        self._random_gram = np.empty((n_effects, n_effects, n_subjects))
+        self._random_cross = np.empty((n_effects, self.n_columns + 1, n_subjects))
+        blocks = rows.blocks(BLOCK_ROWS) if n_effects else []
+        spans = [block.rows for block in blocks] or list(chunks(len(rows), BLOCK_ROWS))
+        for index, span in enumerate(spans):
+            columns = self._columns(rows, span)
+            weights = None if rows.weights is None else rows.weights[span]
+            self._products += pooled_gram(weigh(columns, weights), columns)
+            if n_effects:
+                block, design = blocks[index], rows.random[:, span]
+                self._random_gram[..., block.subjects] = block.sum(design[:, None] * design)
+                self._random_cross[..., block.subjects] = block.sum(design[:, None] * columns)
+
+    def _columns(self, rows: Rows, span: slice) -> Array:
+        """[X y] for a span of rows."""
+        ones = np.ones((int(self.constant), span.stop - span.start))
+        return np.concatenate([ones, rows.location[:, span], rows.y[None, span]])
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        return self.rows.total_weight - self.restricted * self.n_unpenalised
+
+    def solve(self, ratios: Array) -> _Solution | None:
+        """Use ``V^-1 = I - Z C (I + Z'Z C)^-1 Z'``; None if some V is not positive definite."""
+        covariance = self.structure.covariance(ratios)
+        gram, cross, products, log_determinant = (
+            self._random_gram,
+            self._random_cross,
+            self._products,
+            0.0,
+        )
+        if len(covariance):
+            inflation = covariance.T @ gram + np.eye(len(covariance))[:, :, None]
+            deflation, determinants = inverse(inflation)
+            if not (determinants.min() > 0 and inflation.trace().min() > 0):
+                return None
+            gram, cross = multiply(deflation, gram), multiply(deflation, cross)
+            for r, t in np.ndindex(covariance.shape):
+                products = products - covariance[r, t] * (self._random_cross[r] @ cross[t].T)
+            log_determinant = float(np.log(determinants).sum())
+        bread = np.linalg.inv(products[:-1, :-1] + self.penalty)
+        effects = bread @ products[:-1, -1]
+        squares = max(
+            products[-1, -1] - effects @ products[:-1, -1], 1e-14 * self._products[-1, -1]
+        )
+        contrast = np.append(-effects, 1)
+        return _Solution(
+            covariance, gram, cross, products, log_determinant, bread, contrast, squares
+        )
+
+    def variance(self, solution: _Solution) -> float:
+        return 1.0 if self.known_scale else solution.squares / self.degrees_of_freedom
+
+    def _directions(self, ratios: Array) -> tuple[Array, Array]:
+        """First and second derivatives of the covariance by its parameters.
+
+        It is at most quadratic in them, so differences with unit steps are exact.
+        """
+        covariance, units = self.structure.covariance, np.eye(len(ratios))
+        first = np.array([covariance(ratios + e) - covariance(ratios - e) for e in units]) / 2
+        second = [[covariance(e + f) - covariance(e) - covariance(f) for f in units] for e in units]
+        return first, np.array(second)
+
+    def _parts(self, ratios: Array, solution: _Solution) -> tuple[Evaluation, Evaluation]:
+        """The log-determinants, and the sum of squares, each with gradient and Hessian."""
+        first, second = self._directions(ratios)
+        gram, cross, bread = solution.random_gram, solution.random_cross, solution.bread
+
+        def chain(value: float, by_entry: Array, by_pair: Array) -> Evaluation:
+            """From derivatives by C[a, b] and by (C[a, b], C[c, d]) to those by the parameters."""
+            flat = first.reshape(len(first), -1)
+            hessian = flat @ by_pair.reshape(flat.shape[1], -1) @ flat.T
+            hessian += second.reshape(*hessian.shape, -1) @ by_entry.ravel()
+            return Evaluation(value, flat @ by_entry.ravel(), hessian)
+
+        def paired(left: Array, right: Array) -> Array:
+            """Sum over subjects of left[d, a] right[b, c], indexed (a, b, c, d)."""
+            n = len(left)
+            sums = left.reshape(n * n, -1) @ right.reshape(n * n, -1).T
+            return sums.reshape(n, n, n, n).transpose(1, 2, 3, 0)
+
+        residuals = solution.contrast @ cross
+        outer = residuals[:, None] * residuals
+        moves = (cross[:, :-1] @ residuals.T).transpose(0, 2, 1)
+        by_pair = 2 * paired(outer, gram) - 2 * np.einsum("abp,cdp->abcd", moves @ bread, moves)
+        squares = chain(solution.squares, -outer.sum(axis=-1), by_pair)
+
+        value, by_entry, by_pair = solution.log_determinant, gram.sum(axis=-1), -paired(gram, gram)
+        if self.restricted:
+            pulled = bread @ cross[:, :-1]
+            leverage = np.einsum("aps,bps->abs", pulled, cross[:, :-1])
+            changes = pulled[:, None] @ cross[:, :-1].swapaxes(1, 2)
+            value -= np.linalg.slogdet(bread)[1]
+            by_entry = by_entry - leverage.sum(axis=-1)
+            by_pair += 2 * paired(leverage, gram) - np.einsum("abpq,cdqp->abcd", changes, changes)
+        return chain(value, by_entry, by_pair), squares
+
+    def _value(self, determinants: float, squares: float, variance: float) -> float:
+        scale = self.degrees_of_freedom * np.log(2 * np.pi * variance)
+        return -float(scale + determinants + squares / variance) / 2
+
+    def profile(self, ratios: Array) -> Evaluation:
+        """The log-likelihood with the effects and the residual variance maximised out."""
+        solution = self.solve(ratios)
+        if solution is None:
+            return Evaluation(-np.inf, ratios, np.diag(ratios))
+        (determinants, squares), variance = self._parts(ratios, solution), self.variance(solution)
+        information = (determinants.information + squares.information / variance) / 2
+        if not self.known_scale:
+            information -= np.outer(squares.gradient, squares.gradient) / (
+                2 * variance * squares.value
+            )
+        gradient = -(determinants.gradient + squares.gradient / variance) / 2
+        return Evaluation(
+            self._value(determinants.value, squares.value, variance), gradient, information
+        )
+
+    def start(self) -> Array:
+        """Variance ratios from the products of least squares residuals within subjects."""
+        if not self.structure.n_effects:
+            return np.empty(0)
+        solution = self.solve(np.zeros(self.structure.n_parameters))
+        assert solution is not None
+        sizes, sums = self._random_gram[0, 0], solution.contrast @ self._random_cross[0]
+        variance = self.variance(solution)
+        excess = (sums @ sums / variance - sizes.sum()) / (sizes @ sizes)
+        if not self.known_scale:
+            share = np.clip(excess / (1 - sizes.sum() / (sizes @ sizes)), 0, 0.99)
+            excess = share / (1 - share)
+        return self.structure.start(np.sqrt(max(excess, 0.02)))
+
+    def _residual_products(self, solution: _Solution) -> Array:
+        """Each cluster's [X y]'V^-1 r: shape (clusters, columns + 1)."""
+        rows = self.rows
+        if rows.sizes is None:
+            columns = self._columns(rows, slice(0, len(rows)))
+            return (columns * weigh(solution.contrast @ columns, rows.weights)).T
+        products = np.empty((len(rows.sizes), self.n_columns + 1))
+        for block in rows.blocks(BLOCK_ROWS):
+            columns = self._columns(rows, block.rows)
+            products[block.subjects] = block.total((solution.contrast @ columns)[None], columns)[
+                :, 0
+            ]
+        if self.structure.n_effects:
+            effects = solution.covariance @ (solution.contrast @ solution.random_cross)
+            products -= np.einsum("rps,rs->sp", self._random_cross, effects)
+        return products
+
+    def climb(
+        self, ratios: Array, smoother: Smoother, options: Options
+    ) -> tuple[Maximum, _Solution]:
+        """Maximise over the ratios, and over the penalty in turn when there is one."""
+        n_iter, previous = 0, None
+        if options.curves:
+            self.n_unpenalised = self.n_columns - sum(
+                max(len(c) - 2, 0) for c in options.curves.values()
+            )
+            self.penalty = smoother.matrix(self.n_columns)
+        while True:
+            maximum = Maximum(ratios, np.nan, np.empty((0, 0)), np.empty((0, 0)), 1, "converged")
+            if len(ratios):
+                limit = options.max_iter - n_iter
+                maximum = maximize(self.profile, ratios, max_iter=limit, tol=options.tol)
+                self.structure.snap(maximum.parameters)
+            n_iter, ratios = n_iter + maximum.n_iter, maximum.parameters
+            solution = self.solve(ratios)
+            assert solution is not None
+            effects, variance = -solution.contrast[:-1], self.variance(solution)
+            information = solution.products[:-1, :-1] / variance
+            change = (
+                np.inf
+                if previous is None
+                else (effects - previous) @ information @ (effects - previous)
+            )
+            if not options.curves or change < SETTLED or maximum.status != "converged":
+                break
+            if n_iter >= options.max_iter:
+                maximum.status = "max_iter"
+                break
+            self._latest, previous = solution, effects
+            gradient = solution.products[:-1] @ solution.contrast / variance
+            self.penalty = variance * smoother.update(effects, Evaluation(0, gradient, information))
+        maximum.n_iter = n_iter
+        return maximum, solution
+
+    def latest_scores(self, _: Array) -> Array:
+        """The clusters' scores for the effects, while the penalty is being learned."""
+        return self._residual_products(self._latest)[:, :-1] / self.variance(self._latest)
+
+    def result(self, profiled: Maximum, solution: _Solution, smoother: Smoother) -> Fit:
+        """The fit in terms of the effects, the random effects' parameters and log sigma.
+
+        The effects are orthogonal to the variances in expectation, so their covariance is that
+        of generalised least squares.
+        """
+        ratios, variance, free_scale = (
+            profiled.parameters,
+            self.variance(solution),
+            not self.known_scale,
+        )
+        effects, n_ratios = -solution.contrast[:-1], len(ratios)
+        own = np.zeros((n_ratios + 1, n_ratios + 1))
+        own[-1, -1] = 2 * self.degrees_of_freedom
+        determinants = (
+            solution.log_determinant - self.restricted * np.linalg.slogdet(solution.bread)[1]
+        )
+        if n_ratios:
+            logs, squares = self._parts(ratios, solution)
+            own[:-1, :-1] = (logs.information + squares.information / variance) / 2
+            own[-1, :-1] = own[:-1, -1] = -squares.gradient / variance
+        spread = np.append(ratios * np.sqrt(variance), np.log(variance) / 2)
+        to_ratios = numerical_jacobian(lambda s: np.append(s[:-1] / np.exp(s[-1]), s[-1]), spread)
+        to_ratios = to_ratios[:, : n_ratios + free_scale]
+        residual_squares = solution.squares - effects @ self.penalty @ effects
+        maximum = Maximum(
+            np.append(effects, spread[: n_ratios + free_scale]),
+            self._value(determinants, residual_squares, variance),
+            block_diag(solution.products[:-1, :-1] / variance, to_ratios.T @ own @ to_ratios),
+            block_diag(self.penalty / variance, np.zeros((n_ratios + free_scale,) * 2)),
+            profiled.n_iter,
+            profiled.status,
+        )
+        residuals = solution.contrast @ solution.random_cross
+
+        def cluster_scores() -> Array:
+            products = self._residual_products(solution) / variance
+            counts = (
+                self.rows.counts
+                if self.rows.sizes is None
+                else self.rows.whole.sum(np.ones(len(self.rows)))
+            )
+            scores = np.empty((n_ratios + 1, len(counts)))
+            scores[-1] = products @ solution.contrast - counts
+            if n_ratios:
+                excess = residuals[:, None] * residuals / variance - solution.random_gram
+                scores[:-1] = np.tensordot(self._directions(ratios)[0], excess) / 2
+            return np.hstack([products[:, :-1], scores.T @ to_ratios])
+
+        def subject_information(chosen: Array) -> Array:
+            part = self.rows.take_subjects(chosen)
+            design = self._columns(part, part.whole.rows)[:-1]
+            information = part.whole.total(design, design)
+            if n_ratios:
+                left, right = (
+                    self._random_cross[:, :-1, chosen],
+                    solution.random_cross[:, :-1, chosen],
+                )
+                information -= left.T @ solution.covariance @ right.transpose(2, 0, 1)
+            return information / variance
+
+        posterior = None
+        if n_ratios:
+            covariance = solution.covariance[:, :, None]
+            known = multiply(covariance, multiply(solution.random_gram, covariance))
+            root = cholesky(variance * (covariance - known))
+            posterior = Posterior(solution.covariance @ residuals, root)
+        return Fit(
+            maximum,
+            slice(self.n_columns, self.n_columns + n_ratios),
+            cluster_scores,
+            subject_information,
+            no_rows(maximum.parameters),
+            no_rows(maximum.parameters),
+            posterior,
+            smoothing=smoother.result(maximum),
+        )
+
+
+@np.errstate(all="ignore")
+def least_squares(rows: Rows, options: Options, restricted: bool) -> Fit:
+    """Fit the linear model by maximum likelihood, or by REML if ``restricted``."""
+    model = LinearModel(rows, options.structure, restricted)
+    smoother = Smoother(options.curves, model.latest_scores if options.marginal else None)
+    return model.result(*model.climb(model.start(), smoother, options), smoother)

@@ -1,0 +1,82 @@
+"""The likelihood of any family over independent rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from .families import Cells, Family
+from .newton import Evaluation
+from .rows import Array, Rows, chunks, pooled_gram, row_total, weigh
+
+#: Rows worked on at once: few enough to stay in cache, enough to hide Python's overhead.
+BLOCK_ROWS = 8192
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def map_blocks(
+    function: Callable[[Item], Result], blocks: Sequence[Item], n_jobs: int | None
+) -> list[Result]:
+    """Apply a function to each block in order, on threads when there is enough to share."""
+    if n_jobs in (None, 1) or len(blocks) < 16:
+        return [function(block) for block in blocks]
+    with np.errstate(all="ignore"):
+        quiet = np.errstate(all="ignore")(function)
+        pool = Parallel(n_jobs, require="sharedmem")
+        return list(pool(delayed(quiet)(block) for block in blocks))
+
+
+def add_up(parts: Sequence[Evaluation]) -> Evaluation:
+    return parts[0] if len(parts) == 1 else Evaluation(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
+
+
+class Likelihood:
+    """A family bound to rows. Subjects, if any, only group the rows for the sandwich."""
+
+    def __init__(self, family: Family, rows: Rows, n_jobs: int | None = None) -> None:
+        self.family, self.rows, self.n_jobs = family, rows, n_jobs
+        self._prepared = family.prepare(rows)
+        self._counts = rows.counts[None]
+
+    def at(self, parameters: Array, span: slice) -> Callable[[Array], Cells]:
+        """The function from shifts to cells, for a span of rows."""
+        return self.family.at(parameters, [array[..., span] for array in self._prepared])
+
+    def cells(self, parameters: Array, span: slice) -> Cells:
+        return self.at(parameters, span)(np.zeros((1, span.stop - span.start)))
+
+    def evaluate(self, parameters: Array) -> Evaluation:
+        def part(span: slice) -> Evaluation:
+            cells, counts = self.cells(parameters, span), self._counts[:, span]
+
+            def total(values: Array, design: Array | None) -> Array:
+                if design is None:
+                    return values[:, 0] @ counts[0]
+                return design @ (values[0] * counts[0])
+
+            value = cells.log_probability[0] @ counts[0]
+            return Evaluation(value, cells.scores(total), cells.information(counts, pooled_gram))
+
+        return add_up(map_blocks(part, list(chunks(len(self.rows), BLOCK_ROWS)), self.n_jobs))
+
+    def row_scores(self, parameters: Array) -> Array:
+        """Each row's unweighted score: shape (rows, parameters)."""
+        return self.cells(parameters, slice(0, len(self.rows))).scores(row_total)
+
+    def cluster_scores(self, parameters: Array) -> Array:
+        """The score of each subject, or of each row when there are none."""
+        if self.rows.sizes is None:
+            return weigh(self.row_scores(parameters).T, self.rows.weights).T
+        blocks = self.rows.blocks(BLOCK_ROWS)
+        return np.vstack([self.cells(parameters, b.rows).scores(b.total)[:, 0] for b in blocks])
+
+    def subject_information(self, parameters: Array, chosen: Array) -> Array:
+        """The information in each chosen subject: shape (chosen, parameters, parameters)."""
+        part = Likelihood(self.family, self.rows.take_subjects(chosen))
+        block = part.rows.whole
+        return part.cells(parameters, block.rows).information(part._counts, block.gram)

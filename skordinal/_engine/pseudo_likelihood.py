@@ -1,0 +1,80 @@
+"""Residual pseudo-likelihood with subject-specific expansion (Wolfinger and O'Connell 1993)."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .families import Family
+from .gaussian import LinearModel
+from .maximum_likelihood import maximum_likelihood
+from .random_effects import Structure
+from .result import Fit, Options
+from .rows import Array, Rows, row_total
+from .smoothing import Smoother
+
+
+@np.errstate(all="ignore")
+def pseudo_likelihood(family: Family, rows: Rows, options: Options) -> Fit:
+    """Fit linear mixed models by REML to the linearised outcome, until the expansion settles."""
+    independent = maximum_likelihood(family, rows, replace(options, structure=Structure()))
+    structure, smoother = options.structure, Smoother(options.curves)
+    # One copy of each row for each level that it could have shown.
+    levels = np.tile(np.arange(family.n_levels), len(rows))
+    index = np.repeat(np.arange(len(rows)), family.n_levels)
+    copies = replace(rows.take(index, rows.whole.sizes * family.n_levels), outcome=levels)
+    prepared, observed = family.prepare(copies), levels == rows.y[index]
+
+    def linearise(parameters: Array, effects: Array) -> LinearModel:
+        """The multinomial's working model, as weighted least squares over the copies.
+
+        With s the derivative of a level's log-probability p, the design is s, the weight is p,
+        and the response is the current linear value plus (observed - p) / p.
+        """
+        shift = (copies.whole.expand(effects) * copies.random).sum(axis=0, keepdims=True)
+        cells = family.at(parameters, prepared)(shift)
+        probability = np.maximum(np.exp(cells.log_probability[0]), 1e-100)
+        design = cells.scores(row_total).T
+        response = parameters @ design + (cells.slope * shift)[0] + observed / probability - 1
+        working = replace(
+            copies,
+            location=design,
+            random=copies.random * cells.slope,
+            outcome=response,
+            weights=copies.counts * probability,
+        )
+        return LinearModel(working, structure, restricted=True, constant=False, known_scale=True)
+
+    parameters, effects = (
+        independent.parameters,
+        np.zeros((structure.n_effects, len(rows.whole.sizes))),
+    )
+    ratios, status, pace, last_move = structure.start(1.0), "max_iter", 1.0, np.zeros(1)
+    for n_iter in range(1, options.max_iter + 1):  # noqa: B007
+        model = linearise(parameters, effects)
+        if not structure.unbounded and not ratios.all():
+            ratios = np.where(ratios == 0, 0.1, ratios)
+        while model.solve(ratios) is None:
+            ratios = ratios / 2
+        maximum, solution = model.climb(ratios, smoother, options)
+        ratios, step = maximum.parameters, -solution.contrast[:-1] - parameters
+        shifts = solution.covariance @ (solution.contrast @ solution.random_cross) - effects
+        move = np.append(step, shifts)
+        if independent.maximum.status != "converged" or maximum.status != "converged":
+            status = maximum.status if maximum.status != "converged" else independent.maximum.status
+            break
+        if np.abs(move).max() < 10 * options.tol**0.75:
+            status = "converged"
+            break
+        # Go more slowly when the expansion swings back and forth, and keep the thresholds in order.
+        swings = n_iter > 1 and move @ last_move < -0.5 * last_move @ last_move
+        pace, last_move = pace / 2 if swings else min(1.2 * pace, 1), move
+        length = min(pace, 3 / np.abs(move).max())
+        while np.any(np.diff((parameters + length * step)[family.intercepts]) <= 0):
+            length /= 2
+        parameters, effects = parameters + length * step, effects + length * shifts
+    fit = model.result(maximum, solution, smoother)
+    fit.maximum.value, fit.maximum.n_iter, fit.maximum.status = np.nan, n_iter, status
+    fit.flat = independent.flat @ np.eye(family.n_parameters, len(fit.parameters))
+    return fit

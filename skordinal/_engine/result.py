@@ -1,0 +1,55 @@
+"""What every fitting method is given, and what it hands back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .newton import Maximum
+from .random_effects import Posterior, Structure
+from .rows import Array
+from .smoothing import Smoothing
+
+
+@dataclass(frozen=True)
+class Options:
+    """``n_points=None`` adds quadrature points until the integral settles."""
+
+    structure: Structure = field(default_factory=Structure)
+    max_iter: int = 200
+    tol: float = 1e-8
+    n_points: int | None = None
+    n_jobs: int | None = None
+    #: For each curve whose smoothness is learned, the map from the parameters to its coefficients.
+    curves: Mapping[Any, Array] = field(default_factory=dict)
+    #: Whether rows of a cluster are dependent in a way that the likelihood ignores.
+    marginal: bool = False
+
+
+@dataclass
+class Fit:
+    """A maximum with all that inference needs. It refers to the rows, so no model keeps one."""
+
+    maximum: Maximum
+    #: Where the random effects' parameters stand; those before are the mean's.
+    random: slice
+    cluster_scores: Callable[[], Array]
+    subject_information: Callable[[Array], Array]
+    #: Rows of constraints that the covariance holds fixed.
+    ties: Array
+    #: Orthonormal rows: the directions in which the likelihood has no maximum.
+    flat: Array
+    posterior: Posterior | None = None
+    n_points: int = 0
+    smoothing: Smoothing | None = None
+
+    @property
+    def parameters(self) -> Array:
+        return self.maximum.parameters
+
+
+def no_rows(parameters: Array) -> Array:
+    return np.empty((0, len(parameters)))

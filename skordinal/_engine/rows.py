@@ -1,0 +1,176 @@
+"""The arrays of one data set, and sums over its rows and subjects.
+
+Rows are always the last axis, so that numpy's inner loops are long.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+#: ``total(cells, design)`` sums ``cells * design`` over rows and puts the design's axis last.
+#: Without a design, cells of shape (p, nodes, rows) bring that axis themselves.
+Total: TypeAlias = Callable[[Array, Array | None], Array]
+#: ``gram(left, right)`` sums outer products of (p, ..., rows) and (q, ..., rows) to (..., p, q).
+Gram: TypeAlias = Callable[[Array, Array], Array]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Designs, each of shape (columns, rows), with the outcome when there is one.
+
+    With subjects, each one's rows are adjacent and ``sizes`` counts them, in rising order.
+    """
+
+    location: Array
+    by_level: Array
+    inflation: Array
+    random: Array
+    outcome: Array | None = None
+    weights: Array | None = None
+    sizes: Array | None = None
+
+    def __len__(self) -> int:
+        return int(self.location.shape[1])
+
+    @property
+    def y(self) -> Array:
+        assert self.outcome is not None
+        return self.outcome
+
+    @property
+    def counts(self) -> Array:
+        """The weights, or ones."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def total_weight(self) -> float:
+        return float(len(self) if self.weights is None else self.weights.sum())
+
+    @property
+    def subjects(self) -> Array:
+        """Each row's subject number."""
+        assert self.sizes is not None
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    @cached_property
+    def whole(self) -> Block:
+        """All subjects as one block."""
+        assert self.sizes is not None
+        return Block(slice(0, len(self.sizes)), slice(0, len(self)), self.sizes, self.weights)
+
+    def take(self, index: Array | slice, sizes: Array | None = None) -> Rows:
+        """Select rows; ``sizes`` describes the subjects of the selection."""
+        names = ("location", "by_level", "inflation", "random", "outcome", "weights")
+        arrays = {name: getattr(self, name) for name in names}
+        taken = {name: a[..., index] for name, a in arrays.items() if a is not None}
+        return replace(self, **taken, sizes=sizes)
+
+    def take_subjects(self, chosen: Array) -> Rows:
+        """Select subjects by a boolean mask."""
+        assert self.sizes is not None
+        return self.take(np.flatnonzero(np.repeat(chosen, self.sizes)), self.sizes[chosen])
+
+    def blocks(self, n_rows: int) -> list[Block]:
+        """Split into blocks of whole subjects, of about ``n_rows`` rows each."""
+        assert self.sizes is not None
+        n_blocks = round(len(self) / max(n_rows, 1))
+        if n_blocks <= 1:
+            return [self.whole]
+        edges = np.append(self.whole.starts, len(self))
+        cuts = np.unique(np.searchsorted(edges, np.linspace(0, len(self), n_blocks + 1)))
+        blocks = []
+        for first, last in pairwise(cuts.tolist()):
+            rows = slice(int(edges[first]), int(edges[last]))
+            weights = None if self.weights is None else self.weights[rows]
+            blocks.append(Block(slice(first, last), rows, self.sizes[first:last], weights))
+        return blocks
+
+
+def chunks(n: int, size: int) -> Iterator[slice]:
+    """Cut ``range(n)`` into slices of at most ``size``."""
+    size = max(size, 1)
+    return (slice(start, min(start + size, n)) for start in range(0, n, size))
+
+
+def weigh(values: Array, weights: Array | None) -> Array:
+    return values if weights is None else values * weights
+
+
+def pooled_gram(left: Array, right: Array) -> Array:
+    """The `Gram` over all rows."""
+    if left.ndim == 2:
+        return left @ right.T
+    cells = left.shape[1] * left.shape[2]
+    return left.reshape(len(left), cells) @ right.reshape(len(right), cells).T
+
+
+def row_total(cells: Array, design: Array | None) -> Array:
+    """The `Total` of each row on its own, at one node: shape (rows, p)."""
+    return (cells[:, 0] if design is None else cells * design).T
+
+
+def symmetric(upper: list[list[Array]]) -> Array:
+    """Assemble a (stack of) symmetric matrices from the blocks on and above the diagonal."""
+    edges = [0]
+    for row in upper:
+        edges.append(edges[-1] + row[0].shape[-1])
+    matrix = np.empty((*upper[0][0].shape[:-2], edges[-1], edges[-1]))
+    for i, row in enumerate(upper):
+        for j, block in enumerate(row, start=i):
+            down, across = slice(edges[i], edges[i + 1]), slice(edges[j], edges[j + 1])
+            matrix[..., across, down] = block.swapaxes(-1, -2)
+            matrix[..., down, across] = block
+    return matrix
+
+
+class Block:
+    """Adjacent subjects. Those of equal size form a run, which one batched product sums."""
+
+    def __init__(self, subjects: slice, rows: slice, sizes: Array, weights: Array | None) -> None:
+        self.subjects, self.rows, self.sizes, self.weights = subjects, rows, sizes, weights
+        self.starts = np.cumsum(sizes) - sizes
+        edges = [0, *(np.flatnonzero(sizes[1:] != sizes[:-1]) + 1).tolist(), len(sizes)]
+        self._runs = []
+        for first, last in pairwise(edges):
+            start, size = int(self.starts[first]), int(sizes[first])
+            span = slice(start, start + (last - first) * size)
+            self._runs.append((slice(first, last), span, last - first, size))
+
+    def expand(self, values: Array) -> Array:
+        """Repeat each subject's value over its rows: (..., subjects) to (..., rows)."""
+        return values.repeat(self._runs[0][3] if len(self._runs) == 1 else self.sizes, axis=-1)
+
+    def sum(self, values: Array) -> Array:
+        """Weighted sums by subject: (..., rows) to (..., subjects)."""
+        values = weigh(values, self.weights)
+        if len(self._runs) > 1:
+            return np.add.reduceat(values, self.starts, axis=-1)
+        _, _, count, size = self._runs[0]
+        return values.reshape(*values.shape[:-1], count, size) @ np.ones(size)
+
+    def total(self, cells: Array, design: Array | None) -> Array:
+        """The weighted `Total` by subject: shape (subjects, nodes, p)."""
+        if design is None:
+            return self.sum(cells).T
+        return self.gram(cells, weigh(design, self.weights))
+
+    def gram(self, left: Array, right: Array) -> Array:
+        """The unweighted `Gram` by subject: shape (subjects, p, q)."""
+        if left.ndim == 3:
+            return np.sum([self.gram(left[:, q], right[:, q]) for q in range(left.shape[1])], 0)
+        sums = np.empty((len(self.sizes), len(left), len(right)))
+        for subjects, span, count, size in self._runs:
+            np.matmul(
+                left[:, span].reshape(len(left), count, size).transpose(1, 0, 2),
+                right[:, span].reshape(len(right), count, size).transpose(1, 2, 0),
+                out=sums[subjects],
+            )
+        return sums

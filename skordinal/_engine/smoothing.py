@@ -1,0 +1,128 @@
+"""Learned smoothness: each curve's penalty, averaged over what the data leave plausible."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .newton import Evaluation, Maximum
+from .rows import Array
+
+
+@cache
+def priors(n_steps: int) -> tuple[Array, Array, Array]:
+    """Priors for the steps between a curve's neighbouring spline coefficients.
+
+    Returns roots of their covariances (shapes, steps, steps), their sizes, and the log prior
+    weight of each (shape, size).
+    """
+    position = (np.arange(n_steps) + 0.5) / n_steps
+    distance = position[:, None] - position
+    covariances = [np.exp(-0.5 * (distance / length) ** 2) for length in (0.1, 0.2, 0.4)]
+    roots = np.linalg.cholesky(np.array(covariances) + 1e-6 * np.eye(n_steps)) / n_steps
+    sizes = np.geomspace(1e-2, 1e2, 25)
+    return roots, sizes, np.zeros((len(roots), len(sizes)))
+
+
+class Smoothing(NamedTuple):
+    #: What smoothing bias and the unknown smoothness add to the sampling covariance.
+    covariance: Array
+    #: The degrees of freedom that the penalty takes from each curve.
+    lost_df: dict[Any, float]
+
+
+class Smoother:
+    """Updates the penalty on the quadratic model of the likelihood, inside each Newton step.
+
+    One curve at a time, the others' penalties held, the curve's steps have a normal likelihood.
+    That gives each prior of `priors` a posterior probability in closed form. The new penalty is
+    the one whose estimate equals the posterior mean over all of them.
+    """
+
+    def __init__(
+        self, curves: Mapping[Any, Array], cluster_scores: Callable[[Array], Array] | None = None
+    ) -> None:
+        self._keys = list(curves)
+        self._steps = [np.diff(curve, axis=0) for curve in curves.values()]
+        self._cluster_scores = cluster_scores
+        self._precisions = [np.eye(len(steps)) for steps in self._steps]
+        self._disagreements = [np.zeros_like(precision) for precision in self._precisions]
+        self._design_effects = [1.0] * len(curves)
+
+    def _steps_over(self, n_parameters: int) -> list[Array]:
+        """The maps to each curve's steps, widened over the parameters that follow the curves'."""
+        return [steps @ np.eye(steps.shape[1], n_parameters) for steps in self._steps]
+
+    def matrix(self, n_parameters: int) -> Array:
+        pairs = zip(self._steps_over(n_parameters), self._precisions, strict=True)
+        return sum((s.T @ p @ s for s, p in pairs), np.zeros((n_parameters, n_parameters)))
+
+    def update(self, parameters: Array, evaluation: Evaluation) -> Array:
+        """Return the new penalty matrix."""
+        n = len(parameters)
+        information = _positive(evaluation.information)
+        pull = evaluation.gradient + information @ parameters
+        ridge = 1e-12 * information.diagonal().max() * np.eye(n)
+        scores = None if self._cluster_scores is None else self._cluster_scores(parameters)
+        precision = information + self.matrix(n) + ridge
+        for curve, steps in enumerate(self._steps_over(n)):
+            reach = np.linalg.solve(precision, steps.T)
+            certainty = np.linalg.inv(steps @ reach)
+            own = self._precisions[curve]
+            if scores is not None:
+                # How much more the estimated steps vary between clusters than the model expects.
+                influence = scores @ reach
+                expected = np.sum(reach.T @ information @ reach * certainty)
+                observed = np.sum(influence.T @ influence * certainty) / (1 - 1 / len(scores))
+                self._design_effects[curve] = float(np.clip(observed / expected, 1e-3, 1e6))
+            effect = self._design_effects[curve]
+            new, self._disagreements[curve] = _average(
+                (certainty - own) / effect, certainty @ (pull @ reach) / effect
+            )
+            self._precisions[curve] = new * effect
+            precision += steps.T @ (self._precisions[curve] - own) @ steps
+        return self.matrix(n)
+
+    def result(self, maximum: Maximum) -> Smoothing | None:
+        if not self._steps or not np.isfinite(maximum.information).all():
+            return None
+        bread = np.linalg.pinv(maximum.information + maximum.penalty, hermitian=True)
+        added, lost_df = np.zeros_like(bread), {}
+        for curve, steps in enumerate(self._steps_over(len(bread))):
+            reach = bread @ steps.T
+            added += self._design_effects[curve] * reach @ self._precisions[curve] @ reach.T
+            regression = reach @ np.linalg.pinv(steps @ reach, hermitian=True)
+            added += regression @ self._disagreements[curve] @ regression.T
+            lost_df[self._keys[curve]] = float(np.sum(steps @ reach * self._precisions[curve]))
+        return Smoothing(added, lost_df)
+
+
+def _positive(information: Array) -> Array:
+    """The information with the signs of its eigenvalues dropped."""
+    values, vectors = np.linalg.eigh(information)
+    return information if values[0] >= 0 else (vectors * np.abs(values)) @ vectors.T
+
+
+def _average(information: Array, pull: Array) -> tuple[Array, Array]:
+    """Average over the priors, for a likelihood ``exp(pull's - s'information s / 2)`` of steps s.
+
+    Returns the precision that reproduces the posterior mean, and the covariance of the priors'
+    separate posterior means about it.
+    """
+    roots, sizes, log_prior = priors(len(pull))
+    values, vectors = np.linalg.eigh(roots.swapaxes(1, 2) @ information @ roots)
+    axes = roots @ vectors
+    signal = (pull @ axes)[:, None]
+    shrinkage = 1 / (1 + sizes[:, None] ** 2 * np.maximum(values, 0)[:, None])
+    variances = sizes[:, None] ** 2 * shrinkage
+    log_weights = log_prior + (np.log(shrinkage) + variances * signal**2).sum(axis=-1) / 2
+    weights = np.exp(log_weights - log_weights.max())
+    weights /= weights.sum()
+    averaged = np.einsum("sz,szi->si", weights, variances)
+    covariance = ((axes * averaged[:, None]) @ axes.swapaxes(1, 2)).sum(axis=0)
+    apart = ((variances * signal) @ axes.swapaxes(1, 2) - covariance @ pull).reshape(-1, len(pull))
+    precision = np.linalg.inv(covariance) - information
+    return _positive((precision + precision.T) / 2), (apart.T * weights.ravel()) @ apart

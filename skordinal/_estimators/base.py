@@ -1,0 +1,256 @@
+"""What all models share: the stages of a fit, and the tables of any fitted model."""
+
+from __future__ import annotations
+
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
+
+from .._design.data import Schema
+from .._design.design import Design, Specification
+from .._engine.families import Layout
+from .._engine.result import Fit, Options
+from .._engine.rows import Array, Rows
+from .._inference import parameters, prediction, row_tables
+from .._inference.fitted import Fitted, Reading, learned_curves
+from .._inference.report import Report
+from .._inference.summary import effect_table, summary
+from .._inference.verdict import problems
+from . import checks
+
+_threadpools = cache(ThreadpoolController)
+
+
+def one_blas_thread() -> Any:
+    """The products here are small, and BLAS threads only slow them."""
+    return _threadpools().limit(limits=1, user_api="blas")
+
+
+def forget_fit(estimator: BaseEstimator) -> None:
+    """Remove what an earlier fit left, so that a failed one leaves nothing stale."""
+    for name in [name for name in vars(estimator) if name.endswith("_") or name == "_state"]:
+        delattr(estimator, name)
+
+
+def record_columns(estimator: Any, schema: Schema) -> None:
+    estimator.n_features_in_ = len(schema.names)
+    if schema.is_frame and all(isinstance(name, str) for name in schema.names):
+        estimator.feature_names_in_ = np.array(schema.names, dtype=object)
+
+
+class Model(BaseEstimator, ABC):
+    """A subclass says what to build (`_specification`, `_layout`) and how to fit it (`_solve`)."""
+
+    max_iter: int
+    tol: float
+
+    @abstractmethod
+    def _specification(self) -> Specification: ...
+
+    @abstractmethod
+    def _layout(self, design: Design, rows: Rows) -> Layout: ...
+
+    @abstractmethod
+    def _solve(self, layout: Any, rows: Rows, options: Options) -> Fit: ...
+
+    @abstractmethod
+    def _options(self, specification: Specification) -> Options: ...
+
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    def _method(self) -> str:
+        return "ml"
+
+    def _readings(self, design: Design, layout: Layout) -> list[Reading]:
+        return []
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : pandas or polars frame, or array, of shape (n_rows, n_columns)
+            The covariates, with the time and the subject id where the model has them.
+        y : array-like of shape (n_rows,)
+            The outcome.
+        sample_weight : array-like of shape (n_rows,), optional
+            Whole numbers count repeats of a row. Fractions are sampling weights: they give
+            sandwich errors and no likelihood, and a fit with random effects refuses them.
+
+        Returns
+        -------
+        self
+        """
+        forget_fit(self)
+        cov_type = checks.one_of(
+            "cov_type", getattr(self, "cov_type", "auto"), ("auto", "model", "sandwich")
+        )
+        max_iter, tol = checks.count("max_iter", self.max_iter, 1), checks.positive("tol", self.tol)
+        design = Design(self._specification())
+        options = self._options(design.specification)
+        with one_blas_thread():
+            rows = design.fit(X, y, sample_weight)
+            if design.sampling_weights and cov_type == "model":
+                raise ValueError(
+                    "Fractional values of sample_weight are sampling weights, which need sandwich "
+                    'errors. Use cov_type="auto", or whole numbers.'
+                )
+            layout = self._layout(design, rows)
+            marginal = design.sampling_weights or (rows.sizes is not None and not len(rows.random))
+            curves = learned_curves(design, layout)
+            options = replace(options, max_iter=max_iter, tol=tol, curves=curves, marginal=marginal)
+            fit = self._solve(layout, rows, options)
+            readings = self._readings(design, layout)
+            self._state = Fitted.of(
+                design, layout, rows, fit, options, self._method(), readings, cov_type
+            )
+        self._record(self._state)
+        for problem in problems(self._state):
+            warnings.warn(problem, stacklevel=2)
+        return self
+
+    def _record(self, fitted: Fitted) -> None:
+        design, result = fitted.design, fitted.fit_summary
+        record_columns(self, design.schema)
+        self.log_likelihood_, self.n_parameters_ = result.log_likelihood, result.n_parameters
+        self.aic_, self.bic_ = fitted.aic, fitted.bic
+        self.status_, self.converged_ = result.status, result.status == "converged"
+        self.n_iter_, self.n_rows_, self.cov_type_ = result.n_iter, design.n_rows, fitted.cov_type
+        self.coef_ = parameters.coefficients(fitted)
+        self.coef_names_ = [name for effect in design.effects for name in effect.names]
+        if result.n_subjects is not None:
+            self.n_subjects_ = result.n_subjects
+        if fitted.is_mixed:
+            units = np.outer(fitted.random_units, fitted.random_units)
+            self.random_effects_cov_ = fitted.random_covariance(fitted.parameters) * units
+            self.icc_ = parameters.icc(fitted, fitted.parameters)
+
+    @property
+    def _fitted(self) -> Fitted:
+        if "_state" not in vars(self):
+            check_is_fitted(self, "_state")
+        return self._state
+
+    @property
+    def covariance_(self) -> pd.DataFrame:
+        """The covariance of all parameters, labelled as in `parameter_table`."""
+        return parameters.covariance(self._fitted)
+
+    @property
+    def random_effects_(self) -> pd.DataFrame:
+        """Each subject's estimated effects (posterior modes) with their standard errors."""
+        if not self._fitted.is_mixed:
+            raise AttributeError("random_effects_ needs a fit with a subject and random effects.")
+        return parameters.random_effects(self._fitted)
+
+    def summary(self) -> Report:
+        """One report of the fit: a string, which a notebook shows as HTML.
+
+        Its ``tables`` attribute holds the tables as frames.
+        """
+        return summary(self._fitted, self._title())
+
+    def coef_table(self, *, confidence: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
+        """The constant effects, indexed by term.
+
+        Parameters
+        ----------
+        confidence : float, default=0.95
+        exponentiate : bool, default=False
+            Give ``estimate``, ``lower`` and ``upper`` as odds ratios. ``std_error`` stays that of
+            the log. The columns' name says whether they are subject-specific.
+
+        Returns
+        -------
+        DataFrame with ``estimate``, ``std_error``, ``z``, ``pvalue``, ``lower`` and ``upper``
+        """
+        table = effect_table(self._fitted, confidence)
+        if exponentiate:
+            if self._fitted.design.levels is None:
+                raise ValueError("A linear model has no odds ratios. Use exponentiate=False.")
+            with np.errstate(over="ignore"):
+                table[["estimate", "lower", "upper"]] = np.exp(
+                    table[["estimate", "lower", "upper"]]
+                )
+            table = table.rename_axis(columns=parameters.odds_ratio_meaning(self._fitted))
+        return table
+
+    def parameter_table(self, *, confidence: float = 0.95) -> pd.DataFrame:
+        """The columns of `coef_table`, for every parameter.
+
+        Variances and scores have no test here, since zero is their boundary.
+        """
+        fitted = self._fitted
+        curves = parameters.effects(
+            fitted, [e for e in fitted.design.effects if e.spline is not None]
+        )
+        scores = parameters.table(fitted, parameters.free_scores(fitted), confidence)
+        scores[["z", "pvalue"]], scores[["lower", "upper"]] = (
+            np.nan,
+            scores[["lower", "upper"]].clip(0, 1),
+        )
+        tables = [
+            parameters.table(fitted, parameters.intercepts(fitted), confidence),
+            scores,
+            parameters.table(fitted, curves, confidence),
+            effect_table(fitted, confidence),
+            parameters.table(fitted, parameters.inflation(fitted), confidence),
+            parameters.variance_table(fitted, confidence, with_icc=False),
+        ]
+        return pd.concat([table for table in tables if len(table)])
+
+    def variance_table(self, *, confidence: float = 0.95) -> pd.DataFrame:
+        """The variances and the intraclass correlation (``"ICC"``), with intervals.
+
+        Returns
+        -------
+        DataFrame with ``estimate``, ``std_error``, ``lower`` and ``upper``
+        """
+        return parameters.variance_table(self._fitted, confidence, with_icc=True).drop(
+            columns=["z", "pvalue"]
+        )
+
+    def contrast(self, X1: Any, X0: Any, *, confidence: float = 0.95) -> pd.DataFrame:
+        """Compare the rows of ``X1`` with those of ``X0``; either may have one row.
+
+        Returns
+        -------
+        DataFrame by ``row`` and ``level``
+            ``odds_ratio`` is of the level's own logit (subject-specific in a mixed model), and
+            ``difference`` is in its marginal probability. Each has ``_lower`` and ``_upper``.
+            A linear model gives the ``difference`` in means, by ``row``.
+        """
+        return row_tables.contrast(self._fitted, X1, X0, confidence)
+
+    def augment(self, X: Any) -> Any:
+        """X with the model's values for each row.
+
+        Returns
+        -------
+        A frame of X's kind
+            ``fitted`` is the marginal mean. With a subject, ``fitted_blup`` and ``random_effect``
+            plug in its estimated effect. Each curve adds ``effect[term]`` with ``_lower`` and
+            ``_upper`` (95%), and each level but the lowest the typical subject's ``logit[...]``.
+        """
+        return row_tables.augment(self._fitted, X)
+
+    def sample(self, X: Any, *, random_state: Any = None) -> Array:
+        """Simulate an outcome for each row, drawing new random effects for each subject id."""
+        return prediction.sample(self._fitted, X, np.random.default_rng(random_state))
+
+    def is_training_data(self, X: Any, y: Any, sample_weight: Any = None) -> bool:
+        """Whether these are the rows that the model was fitted on, in any order."""
+        try:
+            self._fitted.design.replay(X, y, sample_weight)
+        except ValueError:
+            return False
+        return True

@@ -1,0 +1,71 @@
+"""The baseline-category (multinomial) logit model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._design.design import Design, Specification
+from .._engine.families import BaselineCategory, Layout
+from .._engine.rows import Rows
+from .._inference import parameters
+from .._inference.fitted import Fitted, Reading
+from .ordinal import OrdinalModel
+
+
+class BaselineCategoryClassifier(OrdinalModel):
+    """``log P(k) / P(lowest) = intercept_k + x'b_k``, which assumes nothing about order.
+
+    Parameters
+    ----------
+    formula : str or list, optional
+        As in `ProportionalOddsClassifier`.
+    levels : list, optional
+        The outcome's values, lowest first. Words need it.
+    max_iter : int, default=200
+    tol : float, default=1e-8
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_levels - 1, n_terms)
+    intercepts_ : ndarray of shape (n_levels,)
+        The lowest level's is zero.
+
+    Examples
+    --------
+    >>> from skordinal.datasets import load_tvsfp
+    >>> data = load_tvsfp().frame
+    >>> model = BaselineCategoryClassifier("cc * tv").fit(data, data["thks4"])
+    >>> round(model.log_likelihood_, 3)
+    -2185.131
+    """
+
+    def __init__(
+        self, formula: Any = None, *, levels: Any = None, max_iter: int = 200, tol: float = 1e-8
+    ) -> None:
+        self.formula = formula
+        self.levels = levels
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def _specification(self) -> Specification:
+        return Specification(
+            type(self).__name__,
+            self.formula,
+            levels=self.levels,
+            by_level="all",
+            has_location=False,
+        )
+
+    def _layout(self, design: Design, rows: Rows) -> Layout:
+        return BaselineCategory(len(design.level_counts), rows)
+
+    def _readings(self, design: Design, layout: Layout) -> list[Reading]:
+        pairs = zip(design.ordinal.observed[1:], layout.contrasts, strict=True)
+        return [Reading("", f"[y={level}]", 0.0, contrast) for level, contrast in pairs]
+
+    def _record(self, fitted: Fitted) -> None:
+        super()._record(fitted)
+        self.intercepts_ = parameters.level_intercepts(fitted)
+
+    def _title(self) -> str:
+        return "Baseline-category logit model"

@@ -1,0 +1,182 @@
+"""The cumulative odds models for one occasion."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._design.design import Design, Specification
+from .._engine.families import Cumulative, Layout
+from .._engine.rows import Rows
+from .._inference.fitted import Reading
+from . import checks
+from .ordinal import CumulativeModel
+
+
+class ProportionalOddsClassifier(CumulativeModel):
+    """Proportional odds, ``logit P(Y >= k) = x'b - threshold_k``, and its relaxations.
+
+    Parameters
+    ----------
+    formula : str or list, optional
+        A formula without a left side, or a list of columns. By default every column but the
+        subject; ``"1"`` means none.
+    levels : list, optional
+        The outcome's values, lowest first. Words need it.
+    subject : column, optional
+        Adds a random intercept for each value of this column.
+    nonproportional : terms or "all", optional
+        Terms that get their own effect at each threshold.
+    zero_inflation : terms, optional
+        Adds a state that always gives the lowest level. The log odds of *not* being in it are
+        linear in these terms; ``"1"`` makes them constant.
+    cov_type : {"auto", "model", "sandwich"}, default="auto"
+        ``"auto"`` is the cluster sandwich with 30 subjects or more, else the model's own errors.
+    max_iter : int, default=200
+    tol : float, default=1e-8
+        The fit ends when a Newton step would gain less log-likelihood than this.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_terms,), or (n_levels - 1, n_terms) with ``nonproportional``
+    thresholds_ : ndarray of shape (n_levels - 1,)
+    levels_, classes_ : ndarray
+        The levels in their own order, and sorted.
+    log_likelihood_, n_parameters_, aic_, bic_, converged_, n_iter_
+    random_effects_cov_, random_effects_, icc_
+        With a subject.
+
+    Examples
+    --------
+    >>> from skordinal.datasets import load_tvsfp
+    >>> data = load_tvsfp().frame
+    >>> model = ProportionalOddsClassifier("cc * tv").fit(data, data["thks4"])
+    >>> model.coef_.round(3)
+    array([ 0.777,  0.224, -0.372])
+    """
+
+    def __init__(
+        self,
+        formula: Any = None,
+        *,
+        levels: Any = None,
+        subject: Any = None,
+        nonproportional: Any = None,
+        zero_inflation: Any = None,
+        cov_type: str = "auto",
+        max_iter: int = 200,
+        tol: float = 1e-8,
+    ) -> None:
+        self.formula = formula
+        self.levels = levels
+        self.subject = subject
+        self.nonproportional = nonproportional
+        self.zero_inflation = zero_inflation
+        self.cov_type = cov_type
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def _specification(self) -> Specification:
+        return Specification(
+            type(self).__name__,
+            self.formula,
+            subject=self.subject,
+            n_random_effects=int(self.subject is not None),
+            levels=self.levels,
+            by_level=self.nonproportional,
+            inflation=self.zero_inflation,
+        )
+
+    def _title(self) -> str:
+        design = self._fitted.design
+        relaxed, every = len(design.by_level.effects), len(design.effects)
+        kind = (
+            "proportional"
+            if not relaxed
+            else "non-proportional"
+            if relaxed == every
+            else "partial proportional"
+        )
+        return ("zero-inflated " * design.is_inflated + f"{kind} odds model").capitalize()
+
+
+class TrendOddsClassifier(CumulativeModel):
+    """Trend odds: ``logit P(Y >= k) = x'(b + t_k g) - threshold_k``.
+
+    Parameters
+    ----------
+    formula : str or list, optional
+        As in `ProportionalOddsClassifier`.
+    levels : list, optional
+        The outcome's values, lowest first. Words need it.
+    trend : terms, optional
+        The terms whose effects have a trend; by default all.
+    trend_scores : array-like of shape (n_levels - 1,), optional
+        The t_k; by default 0, 1, 2, ...
+    max_iter : int, default=200
+    tol : float, default=1e-8
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_levels - 1, n_terms)
+        The effects at each threshold. `coef_table` has b, and g as ``trend[term]``.
+    thresholds_ : ndarray of shape (n_levels - 1,)
+
+    Examples
+    --------
+    >>> from skordinal.datasets import load_tvsfp
+    >>> data = load_tvsfp().frame
+    >>> model = TrendOddsClassifier("cc * tv").fit(data, data["thks4"])
+    >>> print(model.coef_table().loc["trend[tv]", "estimate"].round(3))
+    0.14
+    """
+
+    def __init__(
+        self,
+        formula: Any = None,
+        *,
+        levels: Any = None,
+        trend: Any = None,
+        trend_scores: Any = None,
+        max_iter: int = 200,
+        tol: float = 1e-8,
+    ) -> None:
+        self.formula = formula
+        self.levels = levels
+        self.trend = trend
+        self.trend_scores = trend_scores
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def _specification(self) -> Specification:
+        trend = "all" if self.trend is None else self.trend
+        return Specification(
+            type(self).__name__,
+            self.formula,
+            levels=self.levels,
+            by_level=trend,
+            by_level_role="trend",
+        )
+
+    def _trend_scores(self, design: Design) -> Any:
+        """The t_k of the thresholds below each level that occurs."""
+        levels = design.ordinal
+        scores = np.arange(len(levels.labels) - 1.0)
+        if self.trend_scores is None:
+            return scores[: len(levels.observed) - 1]
+        scores = checks.rising("trend_scores", self.trend_scores, len(scores), "threshold")
+        return scores[np.flatnonzero(levels.occurs)[1:] - 1]
+
+    def _layout(self, design: Design, rows: Rows) -> Layout:
+        scores = self._trend_scores(design)
+        contrasts = ((scores - scores.mean()) / scores.std())[:, None] if scores.std() else None
+        return Cumulative(len(scores) + 1, rows, contrasts)
+
+    def _readings(self, design: Design, layout: Layout) -> list[Reading]:
+        scores = self._trend_scores(design)
+        unit = np.array([1 / (scores.std() or 1)])
+        return [Reading("", "", 1.0, -scores.mean() * unit), Reading("trend[", "]", 0.0, unit)]
+
+    def _title(self) -> str:
+        return "Trend odds model"

@@ -1,0 +1,101 @@
+"""What the ordinal models share: levels, probabilities and predictions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+
+from .._design.design import Design, Specification
+from .._engine.families import Cumulative, Family, Layout, ZeroInflated
+from .._engine.families.cumulative import level_contrasts
+from .._engine.maximum_likelihood import maximum_likelihood
+from .._engine.random_effects import Structure
+from .._engine.result import Fit, Options
+from .._engine.rows import Array, Rows
+from .._inference import parameters, row_tables
+from .._inference.fitted import Fitted, Reading
+from .._inference.prediction import Predictor
+from .base import Model
+
+
+class OrdinalModel(ClassifierMixin, Model):
+    """Fitted by maximum likelihood unless a subclass says otherwise."""
+
+    def _options(self, specification: Specification) -> Options:
+        return Options(Structure(specification.n_random_effects))
+
+    def _solve(self, layout: Family, rows: Rows, options: Options) -> Fit:
+        return maximum_likelihood(layout, rows, options)
+
+    def _record(self, fitted: Fitted) -> None:
+        super()._record(fitted)
+        self.levels_ = fitted.design.ordinal.labels
+        self.classes_ = np.sort(self.levels_)
+
+    def predict_proba(self, X: Any, *, kind: str = "marginal") -> Array:
+        """The probability of each level, in the order of ``classes_``.
+
+        Parameters
+        ----------
+        X : frame or array
+        kind : {"marginal", "subject", "blup", "zero"}, default="marginal"
+            How to treat the random effects: average over all subjects; average over the row's
+            own subject's posterior (over all, for a new one); plug in that subject's estimate;
+            or take the typical subject.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_levels)
+        """
+        levels = self._fitted.design.ordinal
+        return levels.spread(Predictor(self._fitted, X, kind).probabilities())[
+            np.argsort(levels.labels)
+        ].T
+
+    def predict(self, X: Any, *, kind: str = "marginal") -> Array:
+        """The likeliest level. ``kind`` is as in `predict_proba`."""
+        likeliest = self.predict_proba(X, kind=kind).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def predict_expected(self, X: Any, *, kind: str = "marginal") -> Array:
+        """The mean level; words count 0, 1, 2, ... ``kind`` is as in `predict_proba`."""
+        return row_tables.expected(Predictor(self._fitted, X, kind))
+
+    def probability_table(
+        self, X: Any, *, confidence: float = 0.95, kind: str = "marginal"
+    ) -> pd.DataFrame:
+        """Each row's probability of each level, with its interval.
+
+        Returns
+        -------
+        DataFrame with ``row`` (a position in X), ``level``, ``estimate``, ``lower`` and ``upper``
+        """
+        return row_tables.probability_table(self._fitted, X, confidence, kind)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True
+        return tags
+
+
+class CumulativeModel(OrdinalModel):
+    """Cumulative logits, with any effects that differ by threshold and any zero inflation."""
+
+    def _layout(self, design: Design, rows: Rows) -> Layout:
+        n_levels = len(design.level_counts)
+        family = ZeroInflated if design.is_inflated else Cumulative
+        return family(
+            n_levels, rows, level_contrasts(n_levels) if design.by_level.effects else None
+        )
+
+    def _readings(self, design: Design, layout: Layout) -> list[Reading]:
+        pairs = zip(design.ordinal.observed[1:], layout.contrasts, strict=True)
+        return [Reading("", f"[y>={level}]", 1.0, contrast) for level, contrast in pairs]
+
+    def _record(self, fitted: Fitted) -> None:
+        super()._record(fitted)
+        self.thresholds_ = parameters.intercept_function(fitted)(fitted.parameters)

@@ -1,0 +1,351 @@
+"""The time-varying effect models."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+from sklearn.base import RegressorMixin
+
+from .._design.design import Design, Specification
+from .._design.limits import MAX_DEGREE, MAX_POINTS
+from .._engine.families import Family, Layout
+from .._engine.gaussian import least_squares
+from .._engine.pseudo_likelihood import pseudo_likelihood
+from .._engine.random_effects import Structure
+from .._engine.result import Fit, Options
+from .._engine.rows import Array, Rows
+from .._inference import curves
+from .._inference.fitted import Fitted
+from .._inference.prediction import Predictor
+from . import checks
+from .base import Model
+from .ordinal import CumulativeModel
+
+_RANDOM_EFFECTS = {"intercept": 1, "slope": 2, "uncorrelated_slope": 2, None: 0}
+
+
+class TimeVaryingModel(Model):
+    """The parameters and the curves of both TVEMs."""
+
+    time: Any
+    subject: Any
+    time_varying: Any
+    constant: Any
+    n_knots: Any
+    degree: int
+    random_effects: str | None
+
+    def _specification(self) -> Specification:
+        n_effects = _RANDOM_EFFECTS[
+            checks.one_of("random_effects", self.random_effects, _RANDOM_EFFECTS)
+        ]
+        if self.subject is None and n_effects == 2:
+            raise ValueError(
+                f"random_effects={self.random_effects!r} needs a subject column; subject is None."
+            )
+        return Specification(
+            type(self).__name__,
+            self.constant,
+            has_time=True,
+            time=self.time,
+            time_varying=self.time_varying,
+            n_knots=self.n_knots,
+            degree=checks.count("degree", self.degree, 0, MAX_DEGREE),
+            subject=self.subject,
+            n_random_effects=0 if self.subject is None else n_effects,
+        )
+
+    def _options(self, specification: Specification) -> Options:
+        return Options(Structure(specification.n_random_effects, self.random_effects == "slope"))
+
+    def effect_curve(
+        self, term: Any, times: Any = None, *, confidence: float = 0.95, simultaneous: bool = False
+    ) -> pd.DataFrame:
+        """A term's effect over time.
+
+        Parameters
+        ----------
+        term : str
+            A fitted term's name; ``"Intercept"`` is the intercept curve.
+        times : array-like, optional
+            By default 100 steps over the training range, outside which the curve is NaN.
+        confidence : float, default=0.95
+        simultaneous : bool, default=False
+            Give a band that covers the whole curve, rather than each point on its own.
+
+        Returns
+        -------
+        DataFrame with ``time``, ``estimate``, ``std_error``, ``lower`` and ``upper``
+            A non-proportional term has a curve for each ``level``.
+        """
+        return curves.effect_curve(self._fitted, term, times, confidence, simultaneous)
+
+    def effect_tests(self) -> pd.DataFrame:
+        """Wald tests that each curve is zero throughout, and that it is constant.
+
+        Returns
+        -------
+        DataFrame indexed by term
+            ``edf``, the effective degrees of freedom; then ``zero_`` and ``constant_`` with each
+            of ``statistic``, ``df`` and ``pvalue``. The intercept curve has no test of zero.
+        """
+        return curves.effect_tests(self._fitted)
+
+
+class TimeVaryingOrdinalRegressor(TimeVaryingModel, CumulativeModel):
+    """The ordinal time-varying effect model.
+
+    ``logit P(Y >= k) = b0(t) + sum_p b_p(t) x_p + u'g + a_i [+ c_i (t - mean t)] - threshold_k``,
+    where each curve is a B-spline. To scikit-learn it is a classifier.
+
+    Parameters
+    ----------
+    time : column
+        Numbers, dates or durations.
+    subject : column or None
+        The subject id. ``None`` means independent rows.
+    time_varying, constant : list of columns or formula, optional
+        The terms whose effects vary with time, and those whose effects do not. With neither,
+        every other column's effect varies.
+    n_knots : "auto", int or dict, default="auto"
+        ``"auto"`` learns each curve's smoothness. An integer counts the interior knots of an
+        unpenalised spline. A dict sets either by term; a term left out is learned.
+    degree : int, default=3
+    random_effects : {"intercept", "slope", "uncorrelated_slope", None}, default="intercept"
+        ``None`` with a subject gives a marginal model.
+    levels : list, optional
+        The outcome's values, lowest first. Words need it.
+    method : {"quadrature", "pseudo_likelihood", "pseudo_likelihood_unbounded"}
+        The default is exact maximum likelihood. The others are SAS GLIMMIX's approximation, with
+        variances kept non-negative or not; they have no log-likelihood.
+    n_quadrature_points : "auto" or int, default="auto"
+        Points for each random effect. ``"auto"`` adds them until the integral settles.
+    cov_type : {"auto", "model", "sandwich"}, default="auto"
+        ``"auto"`` is the cluster sandwich whenever there is a subject, except in a mixed model
+        of under 30 subjects.
+    nonproportional : terms or "all", optional
+        Constant or time-varying terms, ``"Intercept"`` included, that get their own effect at
+        each threshold.
+    zero_inflation : terms, optional
+        As in `ProportionalOddsClassifier`; the terms may use the time column.
+    n_jobs : int, optional
+        Threads for a large fit.
+    max_iter : int, default=200
+    tol : float, default=1e-8
+        The fit ends when a Newton step would gain less log-likelihood than this.
+
+    Attributes
+    ----------
+    thresholds_ : ndarray of shape (n_levels - 1,)
+        For an intercept curve that averages zero over the training rows.
+    coef_, coef_names_
+        The spline coefficients, then the constant effects.
+    levels_, classes_ : ndarray
+        The levels in their own order, and sorted.
+    log_likelihood_, n_parameters_, aic_, bic_, converged_, n_iter_
+    random_effects_cov_, random_effects_, icc_
+        In the user's time units, about the mean time.
+
+    Examples
+    --------
+    >>> from skordinal.datasets import load_pbc
+    >>> data = load_pbc().frame
+    >>> model = TimeVaryingOrdinalRegressor(
+    ...     time="day", subject="id", time_varying="log(bilirubin)", constant=["sex"], n_knots=2
+    ... ).fit(data, data["edema"])
+    >>> model.effect_curve("log(bilirubin)", [0, 750])["estimate"].round(2).tolist()
+    [1.21, 1.52]
+    """
+
+    def __init__(
+        self,
+        *,
+        time: Any,
+        subject: Any,
+        time_varying: Any = None,
+        constant: Any = None,
+        n_knots: Any = "auto",
+        degree: int = 3,
+        random_effects: str | None = "intercept",
+        levels: Any = None,
+        method: str = "quadrature",
+        n_quadrature_points: int | str = "auto",
+        cov_type: str = "auto",
+        nonproportional: Any = None,
+        zero_inflation: Any = None,
+        n_jobs: int | None = None,
+        max_iter: int = 200,
+        tol: float = 1e-8,
+    ) -> None:
+        self.time = time
+        self.subject = subject
+        self.time_varying = time_varying
+        self.constant = constant
+        self.n_knots = n_knots
+        self.degree = degree
+        self.random_effects = random_effects
+        self.levels = levels
+        self.method = method
+        self.n_quadrature_points = n_quadrature_points
+        self.cov_type = cov_type
+        self.nonproportional = nonproportional
+        self.zero_inflation = zero_inflation
+        self.n_jobs = n_jobs
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def _specification(self) -> Specification:
+        shared = super()._specification()
+        return replace(
+            shared, levels=self.levels, by_level=self.nonproportional, inflation=self.zero_inflation
+        )
+
+    def _method(self) -> str:
+        methods = ("quadrature", "pseudo_likelihood", "pseudo_likelihood_unbounded")
+        method = checks.one_of("method", self.method, methods)
+        # Without random effects, pseudo-likelihood is Fisher scoring of the true likelihood.
+        return "ml" if self.subject is None or self.random_effects is None else method
+
+    def _options(self, specification: Specification) -> Options:
+        options, method, n_points = super()._options(specification), self._method(), None
+        if self.n_quadrature_points != "auto":
+            most = MAX_POINTS[max(specification.n_random_effects, 1)]
+            n_points = checks.count(
+                'n_quadrature_points, unless "auto",', self.n_quadrature_points, 1, most
+            )
+        if method.startswith("pseudo") and not (
+            self.nonproportional is None and self.zero_inflation is None
+        ):
+            raise ValueError('nonproportional and zero_inflation need method="quadrature".')
+        structure = replace(options.structure, unbounded=method.endswith("unbounded"))
+        return Options(structure, n_points=n_points, n_jobs=self.n_jobs)
+
+    def _solve(self, layout: Family, rows: Rows, options: Options) -> Fit:
+        if self._method().startswith("pseudo"):
+            return pseudo_likelihood(layout, rows, options)
+        return super()._solve(layout, rows, options)
+
+    def _record(self, fitted: Fitted) -> None:
+        super()._record(fitted)
+        if fitted.fit_summary.n_points:
+            self.n_quadrature_points_ = fitted.fit_summary.n_points
+
+    def _title(self) -> str:
+        inflated = "zero-inflated " * self._fitted.design.is_inflated
+        return f"{inflated}ordinal time-varying effect model".capitalize()
+
+    def level_curves(
+        self,
+        times: Any = None,
+        *,
+        at: Any = "mean",
+        confidence: float = 0.95,
+        simultaneous: bool = False,
+    ) -> pd.DataFrame:
+        """The typical subject's log odds of each level or higher, over time.
+
+        Parameters
+        ----------
+        times, confidence, simultaneous
+            As in `effect_curve`.
+        at : "mean", "zero" or a frame of one row, default="mean"
+            The covariates: their training means, zero, or the given values.
+
+        Returns
+        -------
+        DataFrame with the columns of `effect_curve` and ``level``
+            By level, without the lowest, and then by time.
+        """
+        return curves.level_curves(self._fitted, times, at, confidence, simultaneous)
+
+
+class LinearTVEM(RegressorMixin, TimeVaryingModel):
+    """The linear time-varying effect model.
+
+    ``y = b0(t) + sum_p b_p(t) x_p + u'g + a_i [+ c_i (t - mean t)] + e``, with normal errors.
+
+    Parameters
+    ----------
+    time, subject, time_varying, constant, n_knots, degree, random_effects
+        As in `TimeVaryingOrdinalRegressor`.
+    method : {"ml", "reml"}, default="ml"
+        REML fits have no AIC or BIC, since those do not compare across knots.
+    cov_type : {"auto", "model", "sandwich"}, default="auto"
+        ``"model"`` is the generalised least squares covariance.
+    max_iter : int, default=200
+    tol : float, default=1e-8
+
+    Attributes
+    ----------
+    residual_variance_ : float
+    coef_, coef_names_, log_likelihood_, n_parameters_, aic_, bic_, converged_, n_iter_
+    random_effects_cov_, random_effects_, icc_
+
+    Examples
+    --------
+    >>> from skordinal.datasets import load_pbc
+    >>> data = load_pbc().frame
+    >>> model = LinearTVEM(
+    ...     time="day", subject="id", time_varying="log(bilirubin)", constant=["sex"], n_knots=3
+    ... ).fit(data, data["albumin"])
+    >>> round(model.log_likelihood_, 1)
+    -886.7
+    """
+
+    def __init__(
+        self,
+        *,
+        time: Any,
+        subject: Any,
+        time_varying: Any = None,
+        constant: Any = None,
+        n_knots: Any = "auto",
+        degree: int = 3,
+        random_effects: str | None = "intercept",
+        method: str = "ml",
+        cov_type: str = "auto",
+        max_iter: int = 200,
+        tol: float = 1e-8,
+    ) -> None:
+        self.time = time
+        self.subject = subject
+        self.time_varying = time_varying
+        self.constant = constant
+        self.n_knots = n_knots
+        self.degree = degree
+        self.random_effects = random_effects
+        self.method = method
+        self.cov_type = cov_type
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def _specification(self) -> Specification:
+        return replace(super()._specification(), ordinal=False)
+
+    def _method(self) -> str:
+        return checks.one_of("method", self.method, ("ml", "reml"))
+
+    def _layout(self, design: Design, rows: Rows) -> Layout:
+        return Layout(2, rows)
+
+    def _solve(self, layout: Layout, rows: Rows, options: Options) -> Fit:
+        return least_squares(rows, options, restricted=self._method() == "reml")
+
+    def _record(self, fitted: Fitted) -> None:
+        super()._record(fitted)
+        self.residual_variance_ = (
+            fitted.residual_variance(fitted.parameters) * fitted.design.unit**2
+        )
+
+    def _title(self) -> str:
+        return "Linear time-varying effect model"
+
+    def predict(self, X: Any, *, kind: str = "marginal") -> Array:
+        """The mean outcome.
+
+        ``"marginal"`` and ``"zero"`` are the population's; ``"subject"`` and ``"blup"`` add the
+        row's own subject's estimated effects.
+        """
+        return Predictor(self._fitted, X, kind).means()

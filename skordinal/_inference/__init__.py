@@ -1,0 +1,1 @@
+"""From a maximum to covariances, predictions, tables and the summary."""

@@ -1,0 +1,263 @@
+"""Curves over time: estimates, pointwise intervals, simultaneous bands and tests."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import ndtr
+
+from .._design.columns import require_complete
+from .._design.effects import Effect
+from .._design.frame import listed
+from .._design.terms import term_label
+from .._engine.rows import Array, Rows
+from .fitted import Fitted, coefficient_maps
+from .uncertainty import NO_TEST, WaldTest, check_confidence
+
+N_STEPS = 100
+#: Smooth shapes against which a learned curve's constancy is tested.
+N_TEST_SHAPES = 4
+
+
+def find_effect(fitted: Fitted, term: Any) -> Effect:
+    """The effect with this name, or the only one that a term or a column gave."""
+    design = fitted.design
+    found = [effect for effect in design.effects if effect.name == term] or [
+        effect
+        for effect in design.effects[1:]
+        if term
+        in (
+            term_label(own := design.coding.columns[effect.covariate or 0].term),
+            *own[0].columns[: len(own) == 1],
+        )
+    ]
+    if len(found) != 1:
+        raise ValueError(
+            f"{term!r} is not one term of the model. Choose from {listed([e.name for e in design.effects], 20)}."
+        )
+    return found[0]
+
+
+def read_times(fitted: Fitted, times: Any) -> tuple[Any, Array]:
+    """The times as the user has them, and as numbers."""
+    axis = fitted.design.time
+    assert axis is not None
+    if times is None:
+        numbers = np.linspace(*fitted.design.time_range, N_STEPS)
+        return pd.Series(axis.values(numbers)).array, numbers
+    series = pd.Series(times if np.ndim(times) else [times])
+    require_complete({"times": series})
+    return series.array, axis.numbers(series) if len(series) else np.empty(0)
+
+
+def _inside(fitted: Fitted, times: Array) -> Array:
+    """Which times are in the training range. An end as people round it (2.45 for 2.4495) is."""
+    low, high = fitted.design.time_range
+    beyond = np.abs(times - np.clip(times, low, high)) / (high - low)
+    inside = beyond <= 1e-9
+    if not inside.all():
+        rounded = [round(end, digits) for end in (low, high) for digits in range(10)]
+        inside |= (beyond < 0.005) & np.isin(times, rounded)
+    return inside
+
+
+def _rows_map(fitted: Fitted, rows: Rows, contrast: Array | None) -> Array:
+    """The map from the parameters to each row's predictor, without its threshold."""
+    mapping = fitted.place(rows.location.T, fitted.layout.location)
+    return mapping if contrast is None else mapping + fitted.by_level_map(rows.by_level.T, contrast)
+
+
+def curve_map(fitted: Fitted, effect: Effect, times: Array, contrast: Array | None) -> Array:
+    """The map from the parameters to an effect at each time."""
+    design = fitted.design
+    if effect.covariate is not None:
+        return effect.at(times) @ fitted.effect_map(effect, 1.0, contrast)
+    rows = design.rows_at(np.zeros((len(design.covariate_means), len(times))), times)
+    mapping = _rows_map(fitted, rows, contrast)
+    if design.levels is not None:
+        return mapping - _rows_map(fitted, design.rows_at_zero(), contrast)
+    mapping[:, 0] = 1
+    return mapping * design.unit
+
+
+def _contrasts(fitted: Fitted, effect: Effect) -> list[Array | None]:
+    return list(fitted.layout.contrasts) if fitted.differs_by_level(effect) else [None]
+
+
+def _band_confidence(fitted: Fitted, mapping: Array, confidence: float) -> float:
+    """The pointwise level at which a band covers a whole curve, by Hotelling's tube formula.
+
+    A unit normal process whose path on the sphere has length k leaves (-c, c) with probability
+    at most ``k exp(-c²/2) / pi + 2 P(Z > c)``.
+    """
+    check_confidence(confidence)
+    spread = mapping @ fitted.uncertainty.covariance
+    errors = np.sqrt(np.maximum(np.sum(spread * mapping, axis=1), 1e-300))
+    correlations = np.sum(spread[1:] * mapping[:-1], axis=1) / (errors[1:] * errors[:-1])
+    length = np.nansum(np.arccos(np.clip(correlations, -1, 1)))
+    critical = brentq(
+        lambda c: length * np.exp(-c * c / 2) / np.pi + 2 * ndtr(-c) - 1 + confidence, 0, 10
+    )
+    return float(1 - 2 * ndtr(-critical))
+
+
+def _curve(
+    fitted: Fitted,
+    mapping: Array,
+    valid: Array,
+    confidence: float,
+    grid_mapping: Array | None,
+    offset: float = 0.0,
+) -> dict[str, Array]:
+    if grid_mapping is not None:
+        confidence = _band_confidence(fitted, grid_mapping, confidence)
+    estimate = np.where(valid, mapping @ fitted.parameters + offset, np.nan)
+    return fitted.uncertainty.interval(estimate, mapping, confidence)
+
+
+def _stack(
+    fitted: Fitted, shown: Any, curves: list[dict[str, Array]], by_level: bool
+) -> pd.DataFrame:
+    columns = {name: np.concatenate([curve[name] for curve in curves]) for name in curves[0]}
+    columns = {"time": shown.take(np.tile(np.arange(len(shown)), len(curves))), **columns}
+    if by_level and fitted.design.levels is not None:
+        columns["level"] = fitted.design.levels.observed[1:].repeat(len(shown))
+    return pd.DataFrame(columns)
+
+
+def effect_values(
+    fitted: Fitted, effect: Effect, times: Array, confidence: float, simultaneous: bool = False
+) -> list[dict[str, Array]]:
+    """An effect's curve, or one for each level if it differs by level."""
+    valid, offset = _inside(fitted, times), fitted.design.centre * (effect.covariate is None)
+    valid &= fitted.estimable(effect, effect.at(times))
+    grid = np.linspace(*fitted.design.time_range, 4 * N_STEPS) if simultaneous else None
+    return [
+        _curve(
+            fitted,
+            curve_map(fitted, effect, times, contrast),
+            valid,
+            confidence,
+            None if grid is None else curve_map(fitted, effect, grid, contrast),
+            offset,
+        )
+        for contrast in _contrasts(fitted, effect)
+    ]
+
+
+def effect_curve(
+    fitted: Fitted, term: Any, times: Any, confidence: float, simultaneous: bool
+) -> pd.DataFrame:
+    effect, (shown, numbers) = find_effect(fitted, term), read_times(fitted, times)
+    curves = effect_values(fitted, effect, numbers, confidence, simultaneous)
+    return _stack(fitted, shown, curves, fitted.differs_by_level(effect))
+
+
+def level_curves(
+    fitted: Fitted, times: Any, at: Any, confidence: float, simultaneous: bool
+) -> pd.DataFrame:
+    design, layout = fitted.design, fitted.layout
+    shown, numbers = read_times(fitted, times)
+
+    def rows_at(times: Array) -> Rows:
+        if isinstance(at, str):
+            if at not in ("mean", "zero"):
+                raise ValueError(f'at must be "mean", "zero" or a frame of one row; got {at!r}.')
+            return design.rows_at(
+                np.outer(design.covariate_means * (at == "mean"), np.ones(len(times))), times
+            )
+        assert design.time is not None
+        frame = design.schema.read(
+            at, [name for name in design.coding.sources if name != design.time.name]
+        )
+        if len(frame) != 1:
+            raise ValueError(f"at must have one row; it has {len(frame):,}.")
+        frame = frame.repeated(design.coding.sources, design.time.name, design.time.values(times))
+        return design.rows_at(design.coding.transform(frame), times)
+
+    def logit_map(rows: Rows, level: int) -> Array:
+        mapping = _rows_map(fitted, rows, layout.contrasts[level])
+        mapping[:, level] = layout.sign
+        return mapping
+
+    rows, valid = rows_at(numbers), _inside(fitted, numbers)
+    grid = rows_at(np.linspace(*design.time_range, 4 * N_STEPS)) if simultaneous else None
+    curves = [
+        _curve(
+            fitted,
+            logit_map(rows, level),
+            valid,
+            confidence,
+            None if grid is None else logit_map(grid, level),
+        )
+        for level in range(layout.n_levels - 1)
+    ]
+    return _stack(fitted, shown, curves, by_level=True)
+
+
+def _coefficient_maps(fitted: Fitted, effect: Effect) -> list[Array]:
+    span = slice(0, fitted.layout.n_parameters)
+    return [fitted.place(m, span) for m in coefficient_maps(fitted.design, fitted.layout, effect)]
+
+
+def effective_df(fitted: Fitted, effect: Effect) -> float:
+    """An effect's coefficients, less what the penalty takes from them; 1 for a flat curve."""
+    maps = _coefficient_maps(fitted, effect)
+    size = (effect.covariate is None) + sum(np.count_nonzero(m.any(axis=1)) for m in maps)
+    lost = fitted.fit_summary.lost_df
+    return float(size - sum(lost[key] for key in lost if key[0] == effect.covariate))
+
+
+def _smooth_contrasts(fitted: Fitted, mapping: Array, n_shapes: int) -> Array:
+    """Contrasts that undo the penalty on ``mapping`` and keep its smoothest shapes.
+
+    Multiplying the estimate by its inverse posterior covariance gives the score at zero, whatever
+    smoothness was learned. So the test's null law does not depend on that choice.
+    """
+    position = (np.arange(len(mapping)) + 0.5) / len(mapping)
+    shapes = np.cos(np.pi * np.outer(np.arange(min(n_shapes, len(mapping))), position))
+    return shapes @ np.linalg.solve(mapping @ fitted.uncertainty.bread @ mapping.T, mapping)
+
+
+def _tests(fitted: Fitted, effect: Effect) -> tuple[WaldTest, WaldTest]:
+    """The tests of a zero curve and of a constant one."""
+    design, is_intercept = fitted.design, effect.covariate is None
+    if (
+        not fitted.estimable(effect, np.eye(effect.size)).all()
+        or not np.isfinite(fitted.uncertainty.bread).all()
+    ):
+        return NO_TEST, NO_TEST
+
+    def test(contrasts: list[Array], offset: float = 0.0) -> WaldTest:
+        stacked = np.vstack(contrasts)
+        return fitted.uncertainty.wald(stacked, stacked @ fitted.parameters + offset)
+
+    maps = _coefficient_maps(fitted, effect)
+    if effect.is_learned:
+        if fitted.uncertainty.unbounded(np.vstack(maps)).any():
+            return NO_TEST, NO_TEST
+        n_shapes = min(N_TEST_SHAPES, design.n_times - 1)
+        constant = test([_smooth_contrasts(fitted, np.diff(m, axis=0), n_shapes) for m in maps])
+        if is_intercept:
+            return NO_TEST, constant
+        return test([_smooth_contrasts(fitted, m, n_shapes + 1) for m in maps]), constant
+    if not is_intercept:
+        return test(maps), test([np.diff(m, axis=0) for m in maps])
+    at_zero = [fitted.effect_map(effect, 1.0, contrast) for contrast in _contrasts(fitted, effect)]
+    return NO_TEST, test(at_zero)
+
+
+def effect_tests(fitted: Fitted) -> pd.DataFrame:
+    varying = [effect for effect in fitted.design.effects if effect.spline is not None]
+    rows = [
+        (effective_df(fitted, effect), *np.concatenate(_tests(fitted, effect)))
+        for effect in varying
+    ]
+    columns = [
+        "edf",
+        *(f"{null}_{name}" for null in ("zero", "constant") for name in WaldTest._fields),
+    ]
+    return pd.DataFrame(rows, pd.Index([effect.name for effect in varying], name="term"), columns)

@@ -1,0 +1,249 @@
+"""The parameters as users know them: named, and in their own units."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._design.effects import Effect
+from .._engine.newton import numerical_jacobian
+from .._engine.rows import Array
+from .fitted import Fitted, Reading
+
+_PLAIN = Reading("", "", 1.0, np.empty(0))
+
+
+class Quantities(NamedTuple):
+    """Named functions of the parameters. An estimate of NaN marks one that is not identified."""
+
+    names: list[str]
+    estimate: Array
+    jacobian: Array
+
+
+def join(fitted: Fitted, groups: Iterable[Quantities]) -> Quantities:
+    parts = [Quantities([], np.empty(0), np.empty((0, len(fitted.parameters)))), *groups]
+    return Quantities(
+        [name for part in parts for name in part.names],
+        np.concatenate([part.estimate for part in parts]),
+        np.vstack([part.jacobian for part in parts]),
+    )
+
+
+def derived(fitted: Fitted, names: list[str], function: Callable[[Array], Array]) -> Quantities:
+    return Quantities(
+        names, function(fitted.parameters), numerical_jacobian(function, fitted.parameters)
+    )
+
+
+def table(fitted: Fitted, quantities: Quantities, confidence: float) -> pd.DataFrame:
+    columns = fitted.uncertainty.tested(quantities.estimate, quantities.jacobian, confidence)
+    return as_frame(columns, quantities.names)
+
+
+def as_frame(columns: dict[str, Array], names: list[str]) -> pd.DataFrame:
+    values = np.column_stack(list(columns.values()))
+    return pd.DataFrame(values, pd.Index(names, name="term"), list(columns), copy=False)
+
+
+def effects(fitted: Fitted, chosen: Iterable[Effect]) -> Quantities:
+    """The coefficients of some effects, with a row for each reading of those that differ by level."""
+    groups = []
+    for effect in chosen:
+        estimable = fitted.estimable(effect, np.eye(effect.size))
+        differs = fitted.differs_by_level(effect)
+        for reading in fitted.readings if differs else [_PLAIN]:
+            mapping = fitted.effect_map(
+                effect, reading.location, reading.contrast if differs else None
+            )
+            names = [reading.prefix + name + reading.suffix for name in effect.names]
+            groups.append(
+                Quantities(names, np.where(estimable, mapping @ fitted.parameters, np.nan), mapping)
+            )
+    return join(fitted, groups)
+
+
+def constant_effects(fitted: Fitted) -> Quantities:
+    return effects(fitted, [effect for effect in fitted.design.effects if effect.spline is None])
+
+
+def coefficients(fitted: Fitted) -> Array:
+    """All effects' coefficients: 1-D, or (levels - 1, columns) if some differ by level."""
+    design, layout = fitted.design, fitted.layout
+    if not design.by_level.effects and design.specification.has_location:
+        return design.unit * design.location.coefficients @ fitted.parameters[layout.location]
+    by_level = [
+        np.concatenate(
+            [[], *(fitted.effect_map(e, 1.0, contrast) @ fitted.parameters for e in design.effects)]
+        )
+        for contrast in layout.contrasts
+    ]
+    return np.array(by_level)
+
+
+def intercept_function(fitted: Fitted) -> Callable[[Array], Array]:
+    """The thresholds or intercepts at zero covariates, where the intercept curve averages zero."""
+    design, layout, rows = fitted.design, fitted.layout, fitted.design.rows_at_zero()
+    return lambda p: layout.sign * layout.logits(p, rows)[:, 0] * design.unit + design.centre
+
+
+def level_intercepts(fitted: Fitted) -> Array:
+    """Every level's intercept against the lowest; minus infinity if it never occurs."""
+    own = np.append(0, intercept_function(fitted)(fitted.parameters))
+    return fitted.design.ordinal.spread(own, -np.inf)
+
+
+def intercepts(fitted: Fitted) -> Quantities:
+    levels, word = fitted.design.levels, "threshold" if fitted.layout.sign < 0 else "intercept"
+    names = (
+        ["Intercept[mean]"]
+        if levels is None
+        else [f"{word}[{level}]" for level in levels.observed[1:]]
+    )
+    return derived(fitted, names, intercept_function(fitted))
+
+
+def free_scores(fitted: Fitted) -> Quantities:
+    span, levels = fitted.layout.free_scores, fitted.design.levels
+    mapping = np.eye(len(fitted.parameters))[span]
+    names = (
+        []
+        if levels is None
+        else [f"score[{level}]" for level in levels.observed[1 : len(mapping) + 1]]
+    )
+    return Quantities(names, fitted.parameters[span], mapping)
+
+
+def inflation(fitted: Fitted) -> Quantities:
+    """The effects on the log odds of the ordinal state."""
+    design = fitted.design
+    if not design.is_inflated:
+        return join(fitted, [])
+    slopes = np.column_stack([np.zeros(len(design.inflation.means)), design.inflation.coefficients])
+    mapping = fitted.place(
+        np.vstack([design.rows_at_zero().inflation.T, slopes]), fitted.layout.inflation
+    )
+    names = [f"inflation[{name}]" for name in ("1", *(e.name for e in design.inflation.effects))]
+    aliased = np.append(False, design.inflation.aliased)
+    return Quantities(names, np.where(aliased, np.nan, mapping @ fitted.parameters), mapping)
+
+
+def icc(fitted: Fitted, parameters: Array) -> float:
+    """The intraclass correlation, at the mean time."""
+    between = fitted.random_covariance(parameters)[0, 0]
+    return float(between / (between + fitted.residual_variance(parameters)))
+
+
+def variances(fitted: Fitted) -> Quantities:
+    structure, is_linear = fitted.options.structure, fitted.design.levels is None
+    labels = {
+        (0, 0): "variance[intercept]",
+        (1, 0): "covariance[intercept, slope]",
+        (1, 1): "variance[slope]",
+    }
+    names = [labels[entry] for entry in zip(*structure.entries, strict=True)] + [
+        "variance[residual]"
+    ] * is_linear
+    if not names:
+        return join(fitted, [])
+    units = (
+        np.outer(fitted.random_units, fitted.random_units) if fitted.is_mixed else np.empty((0, 0))
+    )
+
+    def values(parameters: Array) -> Array:
+        residual = [fitted.residual_variance(parameters) * fitted.design.unit**2] * is_linear
+        return np.append(
+            (fitted.random_covariance(parameters) * units)[structure.entries], residual
+        )
+
+    return derived(fitted, names, values)
+
+
+def variance_table(fitted: Fitted, confidence: float, with_icc: bool) -> pd.DataFrame:
+    """Variances, with intervals made on the scale of standard deviations.
+
+    That scale keeps them above zero, and unlike the log it still works at zero.
+    """
+    quantities = variances(fitted)
+    with_icc &= fitted.is_mixed
+    if with_icc:
+        quantities = join(
+            fitted, [quantities, derived(fitted, ["ICC"], lambda p: np.array([icc(fitted, p)]))]
+        )
+    columns = fitted.uncertainty.tested(quantities.estimate, quantities.jacobian, confidence)
+    columns["z"][:] = columns["pvalue"][:] = np.nan
+    if not fitted.options.structure.unbounded:
+        for row, name in enumerate(quantities.names):
+            if not name.startswith("covariance"):
+                columns["lower"][row], columns["upper"][row] = _squared_interval(
+                    fitted, name, confidence
+                )
+    return as_frame(columns, quantities.names)
+
+
+def _squared_interval(fitted: Fitted, name: str, confidence: float) -> Array:
+    def deviation(parameters: Array) -> Array:
+        """A signed standard deviation: the factor's row along its estimated direction."""
+        residual = np.sqrt(fitted.residual_variance(parameters))
+        if name == "variance[residual]":
+            return np.array([residual * fitted.design.unit])
+        effect, factor = int(name == "variance[slope]"), fitted.options.structure.factor
+        direction = factor(fitted.parameters[fitted.random])[effect]
+        direction = direction if direction.any() else np.eye(len(direction))[effect]
+        spread = factor(parameters[fitted.random])[effect] @ direction / np.linalg.norm(direction)
+        return np.array(
+            [spread / residual if name == "ICC" else spread * fitted.random_units[effect]]
+        )
+
+    _, estimate, jacobian = derived(fitted, [name], deviation)
+    columns = fitted.uncertainty.interval(estimate, jacobian, confidence)
+    # Near zero each subject's score vanishes, and a sandwich with it: never go below the model's.
+    own = np.sqrt(np.maximum(jacobian @ fitted.uncertainty.bread @ jacobian.T, 0))[0]
+    margin = np.maximum(
+        columns["upper"] - estimate, own * fitted.uncertainty.critical_value(jacobian, confidence)
+    )
+    squares = np.maximum(estimate + np.array([-1, 1]) * margin, 0) ** 2
+    return 1 - 1 / (1 + squares) if name == "ICC" else squares
+
+
+def mean_parameters(fitted: Fitted) -> Quantities:
+    """Every parameter but the variances."""
+    groups = (
+        intercepts(fitted),
+        free_scores(fitted),
+        effects(fitted, fitted.design.effects),
+        inflation(fitted),
+    )
+    return join(fitted, groups)
+
+
+def covariance(fitted: Fitted) -> pd.DataFrame:
+    names, estimate, jacobian = join(fitted, [mean_parameters(fitted), variances(fitted)])
+    matrix = jacobian @ fitted.uncertainty.covariance @ jacobian.T
+    unbounded = fitted.uncertainty.unbounded(jacobian)
+    missing = np.isnan(estimate) | unbounded
+    matrix[missing], matrix[:, missing] = np.nan, np.nan
+    matrix[unbounded, unbounded] = np.inf
+    return pd.DataFrame(matrix, names, names)
+
+
+def random_effects(fitted: Fitted) -> pd.DataFrame:
+    """Each subject's mode, and its standard error given the estimates."""
+    posterior, subjects, columns = fitted.posterior, fitted.design.subjects, {}
+    assert posterior is not None and subjects is not None
+    errors = np.linalg.norm(posterior.root, axis=1)
+    for effect, (name, unit) in enumerate(
+        zip(("intercept", "slope"), fitted.random_units, strict=False)
+    ):
+        columns[name] = unit * posterior.mode[effect, subjects.places]
+        columns[f"{name}_std_error"] = unit * errors[effect, subjects.places]
+    return pd.DataFrame(columns, index=subjects.ids)
+
+
+def odds_ratio_meaning(fitted: Fitted) -> str:
+    if fitted.is_mixed:
+        return "subject-specific odds ratio"
+    return "population-averaged odds ratio"

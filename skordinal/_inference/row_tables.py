@@ -1,0 +1,177 @@
+"""Tables with intervals for given rows: probabilities, contrasts, and X with its fitted values."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from .._design.frame import listed
+from .._engine.newton import numerical_jacobian
+from .._engine.rows import Array, Rows, chunks
+from .curves import effect_values
+from .fitted import Fitted
+from .parameters import odds_ratio_meaning
+from .prediction import Predictor
+
+
+def _with_jacobian(
+    predictor: Predictor, index: Array, rows: Rows, known: bool
+) -> tuple[Array, Array]:
+    """A batch's probabilities (levels, rows) and their Jacobian (levels, rows, parameters).
+
+    The location's parameters all act through one shift, so one difference serves them all.
+    """
+    fitted = predictor.fitted
+    parameters, location = fitted.parameters, fitted.layout.location
+    at = partial(predictor.batch_probabilities, index=index, rows=rows, known=known)
+    others = np.delete(np.arange(len(parameters)), location)
+    units = np.eye(len(parameters))[:, others]
+    partials = numerical_jacobian(
+        lambda d: at(parameters + units @ d[1:], nudge=d[0]), np.zeros(1 + len(others))
+    )
+    jacobian = np.empty((*partials.shape[:2], len(parameters) + 1))
+    jacobian[..., others], jacobian[..., -1] = partials[..., 1:], partials[..., 0]
+    jacobian[..., location] = partials[..., :1] * rows.location.T
+    return at(parameters), jacobian
+
+
+def _long(fitted: Fitted, n_rows: int, columns: dict[str, Array]) -> pd.DataFrame:
+    """Arrays of (levels, rows) as a frame by row and then level."""
+    assert fitted.design.levels is not None
+    labels = fitted.design.levels.labels
+    keys = {"row": np.arange(n_rows).repeat(len(labels)), "level": np.tile(labels, n_rows)}
+    return pd.DataFrame(keys | {name: values.T.ravel() for name, values in columns.items()})
+
+
+def probability_table(fitted: Fitted, X: Any, confidence: float, kind: str) -> pd.DataFrame:
+    """Intervals are made on the logit scale. A known subject's include its effect's uncertainty."""
+    predictor, uncertainty = Predictor(fitted, X, kind), fitted.uncertainty
+    columns = np.empty((3, fitted.layout.n_levels, len(predictor.rows)))
+    for index, rows, known in predictor.batches():
+        estimate, jacobian = _with_jacobian(predictor, index, rows, known)
+        flat = jacobian[..., :-1].reshape(estimate.size, -1)
+        own = jacobian[..., -1] * np.linalg.norm(predictor.own_effects(index)[1], axis=0)
+        error = np.hypot(uncertainty.std_error(flat), own.ravel()) * uncertainty.critical_value(
+            flat, confidence
+        )
+        inside = np.clip(estimate, 1e-15, 1 - 1e-15)
+        margin = error.reshape(estimate.shape) / (inside * (1 - inside))
+        lower, upper = expit(logit(inside) - margin), expit(logit(inside) + margin)
+        columns[..., index] = estimate, np.minimum(lower, estimate), np.maximum(upper, estimate)
+    assert fitted.design.levels is not None
+    spread = map(fitted.design.levels.spread, columns)
+    return _long(
+        fitted, len(predictor.rows), dict(zip(("estimate", "lower", "upper"), spread, strict=True))
+    )
+
+
+def contrast(fitted: Fitted, X1: Any, X0: Any, confidence: float) -> pd.DataFrame:
+    sides = Predictor(fitted, X1, "marginal"), Predictor(fitted, X0, "marginal")
+    n_rows, design, layout = max(len(side.rows) for side in sides), fitted.design, fitted.layout
+    if any(len(side.rows) not in (1, n_rows) for side in sides):
+        raise ValueError(
+            f"X1 has {len(sides[0].rows):,} rows and X0 has {len(sides[1].rows):,}. They are compared "
+            "row by row, so give as many of each, or one row."
+        )
+
+    def interval(estimate: Array, jacobian: Array) -> list[Array]:
+        columns = fitted.uncertainty.interval(
+            estimate.ravel(), jacobian.reshape(estimate.size, -1), confidence
+        )
+        return [columns[name].reshape(estimate.shape) for name in ("estimate", "lower", "upper")]
+
+    logits, differences = (
+        np.empty((3, layout.n_levels - 1, n_rows)),
+        np.empty((3, layout.n_levels, n_rows)),
+    )
+    for span in chunks(n_rows, 2000):
+        indices = [np.arange(span.start, span.stop) % len(side.rows) for side in sides]
+        first, second = (side.rows.take(index) for side, index in zip(sides, indices, strict=True))
+        # The logits are linear in the design, so the difference of two rows is the difference's.
+        gap = Rows(
+            first.location - second.location,
+            first.by_level - second.by_level,
+            first.inflation,
+            first.random,
+        )
+
+        def change(parameters: Array, gap: Rows = gap) -> Array:
+            return (
+                layout.logits(parameters, gap) - layout.sign * parameters[layout.intercepts, None]
+            )
+
+        logits[..., span] = interval(
+            change(fitted.parameters), numerical_jacobian(change, fitted.parameters)
+        )
+        if design.levels is not None:
+            (p1, j1), (p0, j0) = map(
+                _with_jacobian, sides, indices, (first, second), (False, False)
+            )
+            differences[..., span] = interval(p1 - p0, (j1 - j0)[..., :-1])
+    suffixes = ("", "_lower", "_upper")
+    if design.levels is None:
+        columns = {
+            f"difference{s}": design.unit * v[0] for s, v in zip(suffixes, logits, strict=True)
+        }
+        return pd.DataFrame({"row": np.arange(n_rows)} | columns)
+    with np.errstate(over="ignore"):
+        ratios = np.concatenate([np.full((3, 1, n_rows), np.nan), np.exp(logits)], axis=1)
+    columns = {
+        f"odds_ratio{s}": design.levels.spread(v, np.nan)
+        for s, v in zip(suffixes, ratios, strict=True)
+    }
+    columns |= {
+        f"difference{s}": design.levels.spread(np.clip(v, -1, 1))
+        for s, v in zip(suffixes, differences, strict=True)
+    }
+    table = _long(fitted, n_rows, columns)
+    table.attrs["odds_ratio"] = odds_ratio_meaning(fitted)
+    return table
+
+
+def expected(predictor: Predictor) -> Array:
+    levels = predictor.fitted.design.levels
+    return (
+        predictor.means()
+        if levels is None
+        else levels.values[levels.occurs] @ predictor.probabilities()
+    )
+
+
+def augment(fitted: Fitted, X: Any) -> Any:
+    design, covariance = fitted.design, fitted.random_covariance(fitted.parameters)
+    real = not fitted.is_mixed or np.linalg.eigvalsh(covariance)[0] > -1e-10
+    predictor = Predictor(fitted, X, "marginal" if real else "zero")
+    frame, columns = predictor.frame, {"fitted": expected(predictor)} if real else {}
+    if fitted.is_mixed and design.subjects is not None and design.subjects.name in frame.names:
+        own = Predictor(fitted, X, "blup")
+        columns |= {
+            "fitted_blup": expected(own),
+            "random_effect": design.unit * own.own_effects()[0],
+        }
+    relation = ">=" if fitted.layout.sign < 0 else "="
+    suffixes = (
+        []
+        if design.levels is None
+        else [f"[y{relation}{level}]" for level in design.levels.observed[1:]]
+    )
+    if (times := design.times(frame)) is not None:
+        distinct, places = np.unique(times, return_inverse=True)
+        for effect in (effect for effect in design.effects if effect.spline is not None):
+            curves = effect_values(fitted, effect, distinct, 0.95)
+            for suffix, curve in zip(
+                suffixes if fitted.differs_by_level(effect) else [""], curves, strict=True
+            ):
+                for name, ending in (("estimate", ""), ("lower", "_lower"), ("upper", "_upper")):
+                    columns[f"effect[{effect.name}]{suffix}{ending}"] = curve[name][places]
+    logits = fitted.layout.logits(fitted.parameters, predictor.rows)
+    columns |= {f"logit{suffix}": values for suffix, values in zip(suffixes, logits, strict=False)}
+    if taken := [name for name in columns if name in frame.names]:
+        raise ValueError(
+            f"X already has the column {listed(taken)}, which augment adds. Rename it."
+        )
+    return frame.with_columns(columns)

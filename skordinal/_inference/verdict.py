@@ -1,0 +1,87 @@
+"""What a user must be told about a fit. The warnings and the summary both come from here."""
+
+from __future__ import annotations
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._design.frame import listed
+from ..exceptions import (
+    STATUSES,
+    CollinearityWarning,
+    EmptyLevelWarning,
+    IdentificationWarning,
+    SeparationWarning,
+)
+from .fitted import Fitted
+
+#: The standard error of the mean log odds of the ordinal state beyond which it is unknown.
+VAGUE_INFLATION = 2.0
+
+
+def _unbounded_terms(fitted: Fitted) -> list[str]:
+    names = []
+    for effect in fitted.design.effects:
+        contrasts = list(fitted.layout.contrasts) if fitted.differs_by_level(effect) else [None]
+        mapping = np.vstack([fitted.effect_map(effect, 1.0, contrast) for contrast in contrasts])
+        if fitted.uncertainty.unbounded(mapping).any():
+            names.append(effect.name)
+    return names or ["the random effects" if fitted.is_mixed else "the thresholds"]
+
+
+def _failure(fitted: Fitted) -> Warning | None:
+    status = fitted.fit_summary.status
+    if status == "converged":
+        return None
+    opening = f"The fit did not converge: {STATUSES[status]}."
+    if status == "separation":
+        fewer = " For a curve, use fewer knots or a shorter range of time." * (
+            fitted.design.time is not None
+        )
+        return SeparationWarning(
+            f"{opening} Some levels are predicted perfectly by {listed(_unbounded_terms(fitted))}, whose "
+            f"intervals are unbounded. Merge sparse levels or categories, or drop the term.{fewer}"
+        )
+    if status == "unidentified":
+        return IdentificationWarning(
+            f"{opening} The data cannot identify zero inflation apart from {listed(_unbounded_terms(fitted))}. "
+            "Simplify zero_inflation, or remove it."
+        )
+    cure = "Raise max_iter, or simplify" if status == "max_iter" else "Simplify"
+    return ConvergenceWarning(f"{opening} Do not report these estimates. {cure} the model.")
+
+
+def _vague_inflation(fitted: Fitted) -> bool:
+    mapping = np.eye(len(fitted.parameters))[fitted.layout.inflation]
+    return bool(len(mapping)) and not fitted.uncertainty.std_error(mapping).max() < VAGUE_INFLATION
+
+
+def problems(fitted: Fitted) -> list[Warning]:
+    """Everything wrong with a fit, the gravest first."""
+    design, failure = fitted.design, _failure(fitted)
+    found = [] if failure is None else [failure]
+    parts = (design.location, design.by_level, design.inflation)
+    if aliased := list(dict.fromkeys(name for part in parts for name in part.aliased_names())):
+        found.append(CollinearityWarning(
+            f"{listed(aliased, 20)} is constant, or collinear with earlier terms, at least at some times. "
+            "What the data cannot estimate is left out and shown as NaN. Remove or combine terms."
+        ))  # fmt: skip
+    if design.levels is not None and not design.levels.occurs.all():
+        found.append(EmptyLevelWarning(
+            f"The level {listed(design.levels.labels[~design.levels.occurs])} never occurs. It has no "
+            "parameter and is predicted with probability 0."
+        ))  # fmt: skip
+    if not isinstance(failure, IdentificationWarning) and (
+        _vague_inflation(fitted) or _inflation_takes_all(fitted)
+    ):
+        found.append(IdentificationWarning(
+            "The data cannot identify the zero inflation: a model with none of it, or one in which it "
+            "explains every lowest answer, fits about as well. Do not interpret its estimates; "
+            "simplify zero_inflation, or remove it."
+        ))  # fmt: skip
+    return found
+
+
+def _inflation_takes_all(fitted: Fitted) -> bool:
+    lowest_threshold = np.eye(1, len(fitted.parameters))
+    return fitted.design.is_inflated and bool(fitted.uncertainty.unbounded(lowest_threshold)[0])

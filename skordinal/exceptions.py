@@ -1,0 +1,93 @@
+"""The warnings and errors that skordinal raises, and the ways a fit can end."""
+
+from sklearn.exceptions import ConvergenceWarning
+
+__all__ = [
+    "STATUSES",
+    "CollinearityWarning",
+    "CrossingWarning",
+    "EmptyLevelWarning",
+    "IdentificationWarning",
+    "SeparationWarning",
+    "TooManyKnotsError",
+]
+
+#: Each value of a fitted model's ``status_``, with its meaning.
+STATUSES = {
+    "converged": "the fit converged",
+    "max_iter": "max_iter was reached before the maximum",
+    "stalled": "no step improved the likelihood, short of the maximum",
+    "quadrature": "the integral over the random effects did not settle",
+    "separation": "separation: some estimates are infinite",
+    "unidentified": "the data cannot tell some parameters apart",
+}
+
+
+class SeparationWarning(ConvergenceWarning):
+    """A term predicts some levels perfectly, so its estimate is infinite.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", SeparationWarning)
+    """
+
+
+class CollinearityWarning(UserWarning):
+    """A term is constant or a combination of earlier ones, and was left out.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", CollinearityWarning)
+    """
+
+
+class EmptyLevelWarning(UserWarning):
+    """A level in ``levels`` never occurs, and gets probability zero.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("ignore", EmptyLevelWarning)
+    """
+
+
+class CrossingWarning(UserWarning):
+    """The cumulative curves of a non-proportional or trend odds model cross.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", CrossingWarning)
+    """
+
+
+class IdentificationWarning(UserWarning):
+    """The data say next to nothing about a part of the model, such as zero inflation.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", IdentificationWarning)
+    """
+
+
+class TooManyKnotsError(ValueError):
+    """A spline has more basis functions than the observed times identify.
+
+    Examples
+    --------
+    >>> from skordinal import LinearTVEM
+    >>> model = LinearTVEM(time=0, subject=None, n_knots=5)
+    >>> try:
+    ...     model.fit([[1], [2], [3], [1], [2], [3]], [2, 4, 5, 1, 3, 7])
+    ... except TooManyKnotsError:
+    ...     print("three times cannot carry five knots")
+    three times cannot carry five knots
+    """
