@@ -3,32 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from .families import Cells, Family
 from .newton import Evaluation
 from .rows import Array, Rows, chunks, pooled_gram, row_total, weigh
+from .runtime import map_blocks
 
 #: Rows worked on at once: few enough to stay in cache, enough to hide Python's overhead.
 BLOCK_ROWS = 8192
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-
-def map_blocks(
-    function: Callable[[Item], Result], blocks: Sequence[Item], n_jobs: int | None
-) -> list[Result]:
-    """Apply a function to each block in order, on threads when there is enough to share."""
-    if n_jobs in (None, 1) or len(blocks) < 16:
-        return [function(block) for block in blocks]
-    with np.errstate(all="ignore"):
-        quiet = np.errstate(all="ignore")(function)
-        pool = Parallel(n_jobs, require="sharedmem")
-        return list(pool(delayed(quiet)(block) for block in blocks))
 
 
 def add_up(parts: Sequence[Evaluation]) -> Evaluation:

@@ -8,10 +8,11 @@ import numpy as np
 
 from .families import Cells
 from .families.base import over_nodes
-from .likelihood import BLOCK_ROWS, Likelihood, add_up, map_blocks
+from .likelihood import BLOCK_ROWS, Likelihood, add_up
 from .newton import Evaluation
 from .random_effects import Posterior, Structure, cholesky, inverse, multiply, product_rule
 from .rows import Array, Block, Gram, pooled_gram, symmetric, weigh
+from .runtime import map_blocks
 
 #: Row x node cells worked on at once. Memory does not depend on the number of nodes.
 BLOCK_CELLS = 60_000

@@ -5,34 +5,25 @@ from __future__ import annotations
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import ThreadpoolController
 
 from .._design.data import Schema
 from .._design.design import Design, Specification
 from .._engine.families import Layout
 from .._engine.result import Fit, Options
 from .._engine.rows import Array, Rows
+from .._engine.runtime import small_products
 from .._inference import parameters, prediction, row_tables
 from .._inference.fitted import Fitted, Reading, learned_curves
 from .._inference.report import Report
 from .._inference.summary import effect_table, summary
 from .._inference.verdict import problems
 from . import checks
-
-_threadpools = cache(ThreadpoolController)
-
-
-def one_blas_thread() -> Any:
-    """The products here are small, and BLAS threads only slow them."""
-    return _threadpools().limit(limits=1, user_api="blas")
-
 
 def forget_fit(estimator: BaseEstimator) -> None:
     """Remove what an earlier fit left, so that a failed one leaves nothing stale."""
@@ -97,7 +88,7 @@ class Model(BaseEstimator, ABC):
         max_iter, tol = checks.count("max_iter", self.max_iter, 1), checks.positive("tol", self.tol)
         design = Design(self._specification())
         options = self._options(design.specification)
-        with one_blas_thread():
+        with small_products():
             rows = design.fit(X, y, sample_weight)
             if design.sampling_weights and cov_type == "model":
                 raise ValueError(

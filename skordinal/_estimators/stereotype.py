@@ -10,11 +10,11 @@ import pandas as pd
 from .._design.design import Design, Specification
 from .._engine.families import Layout, Stereotype
 from .._engine.rows import Array, Rows
+from .._engine.runtime import small_products
 from .._inference import parameters, scores
 from .._inference.fitted import Fitted
 from .._inference.stereotype import has_free_scores
 from . import checks
-from .base import one_blas_thread
 from .ordinal import OrdinalModel
 
 
@@ -122,7 +122,7 @@ class OrderedStereotypeClassifier(OrdinalModel):
             ``score``, ``lower``, ``upper``; ``rescaled``, ``rescaled_lower``, ``rescaled_upper``;
             ``gap``, ``gap_lower``, ``gap_upper``.
         """
-        with one_blas_thread():
+        with small_products():
             return scores.score_table(self._fitted, X, y, sample_weight, confidence)
 
     def merge_levels(
@@ -139,7 +139,7 @@ class OrderedStereotypeClassifier(OrdinalModel):
         dict
             For ``y.map``: each level's group, numbered from 1 in order.
         """
-        with one_blas_thread():
+        with small_products():
             return scores.merge_levels(self._fitted, X, y, sample_weight, alpha)
 
     def rescale(self, y: Any) -> Array | pd.Series:

@@ -1,0 +1,41 @@
+"""Threads and memory, set for many operations on cache-sized arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    # glibc keeps freed memory for reuse up to twice the largest block it has seen freed. Without
+    # one such block, a third of a fit goes on page faults for temporaries. It is never touched.
+    np.empty(30_000_000, dtype=np.uint8)
+    return ThreadpoolController()
+
+
+def small_products() -> Any:
+    """A context with one BLAS thread: the products here are small, and more only slow them."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+def map_blocks(
+    function: Callable[[Item], Result], blocks: Sequence[Item], n_jobs: int | None
+) -> list[Result]:
+    """Apply a function to each block in order, on threads when there is enough to share."""
+    if n_jobs in (None, 1) or len(blocks) < 16:
+        return [function(block) for block in blocks]
+
+    def quiet(block: Item) -> Result:
+        with np.errstate(all="ignore"):
+            return function(block)
+
+    return Parallel(n_jobs, require="sharedmem")(delayed(quiet)(block) for block in blocks)
