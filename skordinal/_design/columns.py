@@ -134,7 +134,8 @@ def categories_of(name: Hashable, values: pd.Series) -> list[Any]:
     if len(categories) > MAX_CATEGORIES:
         raise ValueError(
             f"The column {name!r} has {len(categories):,} categories, past the limit of "
-            f"{MAX_CATEGORIES:,}. Pass ids as subject=, convert numbers or dates, or merge categories."
+            f"{MAX_CATEGORIES:,}. Pass ids as subject=, convert numbers or dates, or merge "
+            "categories."
         )
     refuse_lookalikes(f"The column {name!r}", categories)
     return categories
@@ -182,7 +183,8 @@ class TimeAxis:
             return floats((values - self.origin) / pd.Timedelta(days=1))
         except (TypeError, ValueError):
             raise ValueError(
-                f"The time {self.name!r} held values like {self.origin!r} at fit; give the same kind."
+                f"The time {self.name!r} held values like {self.origin!r} at fit; give the same "
+                "kind."
             ) from None
 
     def values(self, numbers: Array) -> Any:

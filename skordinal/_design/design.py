@@ -140,7 +140,8 @@ class Design:
         covariates, times = self.coding.transform(frame), self.times(frame)
         if not self.fingerprint.same_data(self._fingerprint(outcome, covariates, times, weights)):
             raise ValueError(
-                "X, y and sample_weight are not the data that the model was fitted on. Pass the same rows, in any order."
+                "X, y and sample_weight are not the data that the model was fitted on. Pass the "
+                "same rows, in any order."
             )
         order = sizes = None
         if self.subjects is not None:
@@ -184,7 +185,8 @@ class Design:
         )
         if both := [term_label(t) for t in constant if set(t) in map(set, varying)]:
             raise ValueError(
-                f"{listed(both)} is in both time_varying and constant. A time-varying effect includes its constant part: keep one."
+                f"{listed(both)} is in both time_varying and constant. A time-varying effect "
+                "includes its constant part: keep one."
             )
         self.coding = Coding(varying + constant)
         self.is_inflated = spec.inflation is not None and spec.inflation is not False
@@ -207,7 +209,8 @@ class Design:
     def _standardise(self, outcome: Array, shares: Array) -> Array:
         if outcome.min() == outcome.max():
             raise ValueError(
-                f"The outcome {self.outcome_name!r} is always {outcome[0]:g}: there is nothing to model."
+                f"The outcome {self.outcome_name!r} is always {outcome[0]:g}: there is nothing to "
+                "model."
             )
         self.centre = float(outcome @ shares)
         outcome = outcome - self.centre
@@ -234,8 +237,8 @@ class Design:
                 ]  # fmt: skip
                 if not found:
                     raise ValueError(
-                        f"{role} names {term_label(term)!r}, which is not a term of the model. Add it, or choose from "
-                        f"{listed([c.name for _, c in columns], 12)}."
+                        f"{role} names {term_label(term)!r}, which is not a term of the model. Add "
+                        f"it, or choose from {listed([c.name for _, c in columns], 12)}."
                     )
                 chosen += found
         return chosen
@@ -308,14 +311,16 @@ class Design:
             for index in self.select([key], frame, "n_knots"):
                 if index not in knots:
                     raise ValueError(
-                        f"n_knots names {key!r}, whose effect is constant. Move it to time_varying, or leave it out."
+                        f"n_knots names {key!r}, whose effect is constant. Move it to "
+                        "time_varying, or leave it out."
                     )
                 knots[index] = value
         splines = {}
         for value in knots.values():
             if not is_count(value) and not (isinstance(value, str) and value == "auto"):
                 raise ValueError(
-                    f'n_knots must be "auto", a whole number from 0, or a dict of those by term; got {value!r}.'
+                    'n_knots must be "auto", a whole number from 0, or a dict of those by term; '
+                    f"got {value!r}."
                 )
             if value not in splines:
                 splines[value] = Spline.over(
@@ -331,12 +336,14 @@ class Design:
         if self.sampling_weights:
             raise ValueError(
                 "Fractional values of sample_weight are sampling weights, which a fit with random "
-                "effects cannot use. Give whole numbers, or fit a marginal model (random_effects=None in a TVEM)."
+                "effects cannot use. Give whole numbers, or fit a marginal model "
+                "(random_effects=None in a TVEM)."
             )
         cure = "Use subject=None" + ", or random_effects=None" * self.specification.has_time
         if self.n_rows == len(block.sizes):
             raise ValueError(
-                f"Every subject in {name!r} has one row, so the variance between subjects cannot be estimated. {cure}."
+                f"Every subject in {name!r} has one row, so the variance between subjects cannot "
+                f"be estimated. {cure}."
             )
 
         def varies_within(values: Array) -> bool:

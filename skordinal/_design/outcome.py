@@ -47,7 +47,8 @@ def read_vector(values: Any, frame: Frame, name: str) -> pd.Series:
         values = pd.Series(array, copy=False)
     if len(values) != len(frame):
         raise ValueError(
-            f"X has {len(frame):,} rows and {name} has {len(values):,}: inconsistent numbers of samples."
+            f"X has {len(frame):,} rows and {name} has {len(values):,}: inconsistent numbers of "
+            "samples."
         )
     return values
 
@@ -73,7 +74,8 @@ def read_weights(values: Any, frame: Frame) -> Array | None:
     weights = series.to_numpy(dtype=float, na_value=np.nan)
     if n_bad := int(np.sum(~np.isfinite(weights))):
         raise ValueError(
-            f"sample_weight is NaN or inf in {counted(n_bad, 'row')}. Drop them, or give them weight zero."
+            f"sample_weight is NaN or inf in {counted(n_bad, 'row')}. Drop them, or give them "
+            "weight zero."
         )
     if n_bad := int(np.sum(weights < 0)):
         raise ValueError(
@@ -129,7 +131,8 @@ class Levels:
         places = _places(distinct, labels, what)
         if len(places) < 2:
             raise ValueError(
-                f"{what} is always {listed(distinct)}: with one class (one level) there is nothing to model."
+                f"{what} is always {listed(distinct)}: with one class (one level) there is nothing "
+                "to model."
             )
         occurs = np.zeros(len(labels), dtype=bool)
         occurs[places] = True
@@ -188,8 +191,8 @@ def _natural_order(y: pd.Series, distinct: Array, what: str) -> Array:
         order = y.cat.categories.tolist()
         if order != sorted(order):
             raise ValueError(
-                f"{what} is an ordered Categorical whose order is not the sorted one. Tools such as "
-                "cross_val_predict re-encode labels alphabetically, which would scramble it "
+                f"{what} is an ordered Categorical whose order is not the sorted one. Tools such "
+                "as cross_val_predict re-encode labels alphabetically, which would scramble it "
                 f"unseen, so state it: levels={order!r}."
             )
         return _as_labels(order)
@@ -204,8 +207,9 @@ def _natural_order(y: pd.Series, distinct: Array, what: str) -> Array:
         )
     if distinct.dtype.kind == "f" and np.any(distinct % 1):
         raise ValueError(
-            f"Unknown label type: {what[0].lower()}{what[1:]} looks continuous, with values such as "
-            f"{listed(distinct[distinct % 1 != 0], 3)}. Use LinearTVEM, or list them in levels= if they are ordered levels."
+            f"Unknown label type: {what[0].lower()}{what[1:]} looks continuous, with values such "
+            f"as {listed(distinct[distinct % 1 != 0], 3)}. Use LinearTVEM, or list them in levels= "
+            "if they are ordered levels."
         )
     return np.sort(distinct)
 
@@ -215,9 +219,10 @@ def _places(distinct: Array, labels: Array, what: str) -> Array:
     if strangers := [value for value in distinct.tolist() if value not in places]:
         if labels.dtype.kind == "O" and distinct.dtype.kind != "O":
             raise ValueError(
-                f"levels are words, but {what[0].lower()}{what[1:]} arrived as integers or other numbers. "
-                "cross_val_predict and stacking re-encode labels alphabetically, and the mapping "
-                "is never guessed. Pass y as integer codes in ordinal order, without levels."
+                f"levels are words, but {what[0].lower()}{what[1:]} arrived as integers or other "
+                "numbers. cross_val_predict and stacking re-encode labels alphabetically, and the "
+                "mapping is never guessed. Pass y as integer codes in ordinal order, without "
+                "levels."
             )
         text = " They are text, not numbers." * (
             labels.dtype.kind != "O" and distinct.dtype.kind == "O" and not not_numbers(strangers)

@@ -103,7 +103,7 @@ class Spline:
         return other.degree == self.degree and (self.n_knots + 1) % (other.n_knots + 1) == 0
 
     def log_volume(self) -> float:
-        """Log determinant of the change from this basis to the usual one with repeated end knots."""
+        """Log determinant of the change from this basis to the one with repeated end knots."""
         edges = np.linspace(self.low, self.high, self.n_knots + 2)
         grid = np.linspace(self.low, self.high, 5 * self.size)
         clamped = BSpline.design_matrix(grid, np.pad(edges, self.degree, "edge"), self.degree)

@@ -95,7 +95,8 @@ def parse_covariates(
                 else "ids are labels, not quantities"
             )
             raise ValueError(
-                f"{role} names {part.text!r}, which is the {use} column: {why}. Remove it from {role}."
+                f"{role} names {part.text!r}, which is the {use} column: {why}. Remove it from "
+                f"{role}."
             )
     return terms
 
@@ -108,7 +109,8 @@ def _parse_formula(text: str, role: str) -> list[list[tuple[str, bool]]]:
     except (FormulaicError, SyntaxError) as error:
         raise ValueError(
             f"{role}={text!r} is neither a column of X nor a valid formula "
-            f"({str(error).splitlines()[0]}). Put names with spaces or symbols in a list, or in `backticks`."
+            f"({str(error).splitlines()[0]}). Put names with spaces or symbols in a list, or in "
+            "`backticks`."
         ) from None
     if not isinstance(formula, SimpleFormula):
         cure = (
@@ -214,11 +216,15 @@ class Coding:
             return
         if is_temporal(values):
             raise ValueError(
-                f"The covariate {name!r} holds dates or durations. Convert it to a number, such as days since a start."
+                f"The covariate {name!r} holds dates or durations. Convert it to a number, such as "
+                "days since a start."
             )
         if mostly_numbers(values):
             quoted = name if str(name).isidentifier() else f"`{name}`"
-            cure = f" If categories were meant, write C({quoted}) in a formula, or use .astype('category')."
+            cure = (
+                f" If categories were meant, write C({quoted}) in a formula, "
+                "or use .astype('category')."
+            )
             raise text_numbers_error(f"The covariate {name!r}", values, cure)
 
     def _numbers(self, frame: Frame, name: Hashable) -> Array:
@@ -246,7 +252,7 @@ class Coding:
         return coded
 
     def _alias(self, name: Hashable) -> str:
-        """Formulaic sees a bare column under this name, so that it cannot shadow or run anything."""
+        """Formulaic sees a bare column under this name, which cannot shadow or run anything."""
         return f"_column{self.sources.index(name)}_"
 
     def _fit_formula(self, frame: Frame) -> Array:
@@ -302,7 +308,8 @@ class Coding:
                 column.name for column, rows in zip(self.columns, bad, strict=True) if rows.any()
             ]
             raise ValueError(
-                f"The term {listed(names)} is NaN or inf in {counted(bad.any(axis=0).sum(), 'row')}, "
-                "as from the log of zero. Change the expression, or drop those rows."
+                f"The term {listed(names)} is NaN or inf in "
+                f"{counted(bad.any(axis=0).sum(), 'row')}, as from the log of zero. Change the "
+                "expression, or drop those rows."
             )
         return coded

@@ -25,6 +25,7 @@ from .._inference.summary import effect_table, summary
 from .._inference.verdict import problems
 from . import checks
 
+
 def forget_fit(estimator: BaseEstimator) -> None:
     """Remove what an earlier fit left, so that a failed one leaves nothing stale."""
     for name in [name for name in vars(estimator) if name.endswith("_") or name == "_state"]:

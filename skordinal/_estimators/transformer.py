@@ -42,7 +42,8 @@ class BSplineTimeInteraction(TransformerMixin, BaseEstimator):
     --------
     >>> import pandas as pd
     >>> X = pd.DataFrame({"id": [1, 1, 2], "age": [10, 15, 20], "dose": [1.0, 2.0, 3.0]})
-    >>> BSplineTimeInteraction(time="age", time_varying=["dose"], n_knots=0, degree=1).fit_transform(X)
+    >>> spline = BSplineTimeInteraction(time="age", time_varying=["dose"], n_knots=0, degree=1)
+    >>> spline.fit_transform(X)
        id  age[2/2]  dose:age[1/2]  dose:age[2/2]
     0   1       0.0            1.0            0.0
     1   1       0.5            1.0            1.0
@@ -142,6 +143,7 @@ class BSplineTimeInteraction(TransformerMixin, BaseEstimator):
             raise ValueError("input_features is not equal to feature_names_in_.")
         if len(names) != len(schema.names):
             raise ValueError(
-                f"input_features should have length equal to the {len(schema.names)} features at fit."
+                f"input_features should have length equal to the {len(schema.names)} features at "
+                "fit."
             )
         return np.array([str(name) for name in self._order(names)], dtype=object)
