@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -42,6 +42,8 @@ class Maximum:
     penalty: Array
     n_iter: int
     status: str
+    #: The normals of the constraints on which it rests.
+    active: Array = field(default_factory=lambda: np.empty((0, 0)))
 
     @property
     def objective(self) -> float:
@@ -75,7 +77,7 @@ def maximize(
             if gain > SETTLED:
                 matrix = penalty(parameters, current)
             pull = matrix @ parameters
-            value -= parameters @ pull / 2
+            value -= float(parameters @ pull) / 2
             gradient, information = gradient - pull, information + matrix
         root, ascent = _inverse_root(information, active)
         step, active = _feasible_step(root, gradient, parameters, constraints)
@@ -99,7 +101,8 @@ def maximize(
             status = "stalled"
             break
         parameters, current = found
-    return Maximum(parameters, float(current.value), current.information, matrix, iteration, status)
+    value, _, information = current
+    return Maximum(parameters, float(value), information, matrix, iteration, status, active)
 
 
 def _search(

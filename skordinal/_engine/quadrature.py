@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from .likelihood import BLOCK_ROWS, Likelihood, add_up
 from .newton import Evaluation
 from .random_effects import Posterior, Structure, cholesky, inverse, multiply, product_rule
 from .rows import Array, Block, Gram, pooled_gram, symmetric, weigh
-from .runtime import map_blocks
+from .runtime import Result, map_blocks
 
 #: Row x node cells worked on at once. Memory does not depend on the number of nodes.
 BLOCK_CELLS = 60_000
@@ -36,7 +37,7 @@ class Quadrature:
         self._blocks: dict[int, list[Block]] = {}
         self._scores = np.empty((n_subjects, self.random.start + structure.n_parameters))
 
-    def _map_blocks(self, function: partial, n_nodes: int) -> list:
+    def _map_blocks(self, function: Callable[[Block], Result], n_nodes: int) -> list[Result]:
         if n_nodes not in self._blocks:
             n_rows = 2 * BLOCK_ROWS if n_nodes == 1 else BLOCK_CELLS // n_nodes
             self._blocks[n_nodes] = self.rows.blocks(n_rows)
@@ -131,11 +132,12 @@ class Quadrature:
         moments = weights * at_rows
         cross = [cells.shift_information(moment, design, gram) for moment in moments]
         bends = np.stack([over_nodes(moment * cells.curvature, at_rows) for moment in moments])
-        own = [gram(design[effect] * bends[source, s], design[[e]]) for e, s in zip(effect, source)]
+        entries = list(zip(effect, source, strict=True))
+        own = [gram(design[effect] * bends[source, s], design[[e]]) for e, s in entries]
         expected = symmetric([
             [
                 cells.information(weights, gram),
-                np.stack([cross[s][..., e] for e, s in zip(effect, source)], axis=-1),
+                np.stack([cross[s][..., e] for e, s in entries], axis=-1),
             ],
             [np.concatenate(own, axis=-1)],
         ])  # fmt: skip
@@ -155,8 +157,10 @@ class Quadrature:
     def _collect(self, parameters: Array, n_points: int, piece: int) -> Array:
         """Join one result of `_integrate` over all subjects."""
         self.centre(parameters)
-        function = partial(lambda block: self._integrate(parameters, n_points, block)[piece])
-        return np.concatenate(self._map_blocks(function, n_points**self.structure.n_effects), -1)
+        n_nodes = n_points**self.structure.n_effects
+        integrate: Callable[[Block], tuple] = partial(self._integrate, parameters, n_points)
+        parts = self._map_blocks(lambda block: integrate(block)[piece], n_nodes)
+        return np.concatenate(parts, axis=-1)
 
     def subject_values(self, parameters: Array, n_points: int) -> Array:
         """Each subject's log-likelihood."""

@@ -52,7 +52,7 @@ class Cells(ABC):
 
 
 class Layout:
-    """Where the parameters of the linear predictors stand. The linear model is laid out as two levels.
+    """Where the parameters stand. The linear model is laid out as one of two levels.
 
     The parameters are, in order: an intercept for each level but the lowest; free scores;
     effects that differ by level, a set for each column of ``contrasts`` (levels - 1, sets);

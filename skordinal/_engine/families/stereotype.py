@@ -95,7 +95,7 @@ class Stereotype(Family):
         direction = centred @ moments / variance
         effects = direction / (1 - min(variance * direction @ direction, 0.8))
         intercepts = np.log(shares) - centred**2 * (direction @ effects) / 2
-        free = scores[1:-1] if self.fixed_scores is None else []
+        free = scores[1:-1] if self.fixed_scores is None else scores[:0]
         return np.concatenate([intercepts[1:] - intercepts[0], free, effects])
 
 
