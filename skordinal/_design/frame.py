@@ -27,7 +27,7 @@ def listed(values: Iterable[Any], most: int = 6) -> str:
 
 
 def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}" + "s" * (n != 1)
+    return f"{n:,} {noun}" + ("" if n == 1 else "s")
 
 
 def from_narwhals(series: Any) -> pd.Series:
