@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,13 @@ def is_temporal(values: pd.Series) -> bool:
     return values.dtype.kind in "mM"
 
 
+def uncategorised(values: pd.Series) -> pd.Series:
+    """A complete Categorical as the values that it holds."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.astype(values.cat.categories.dtype)
+    return values
+
+
 def floats(values: pd.Series) -> Array:
     return np.asarray(values.to_numpy(), dtype=float)
 
@@ -38,8 +46,10 @@ def require_complete(
     columns: Mapping[Hashable, pd.Series], outcome: pd.Series | None = None
 ) -> None:
     """Raise if any value is missing, blank or infinite, naming every column concerned."""
-    masks = {name: mask for name, values in columns.items() if (mask := _gaps(values)) is not None}
-    in_outcome = None if outcome is None else _gaps(outcome)
+    masks = {
+        name: mask for name, values in columns.items() if (mask := _gaps(name, values)) is not None
+    }
+    in_outcome = None if outcome is None else _gaps("y", outcome)
     if not masks and in_outcome is None:
         return
     found = [f"{name!r} ({counted(mask.sum(), 'row')})" for name, mask in masks.items()]
@@ -62,26 +72,30 @@ def require_complete(
     )
 
 
-def _gaps(values: pd.Series) -> Array | None:
+def _gaps(name: Hashable, values: pd.Series) -> Array | None:
     """Mark the unusable values, or return None if there are none."""
     dtype = values.dtype
     if dtype.kind == "c":
-        raise ValueError(f"Complex data not supported, as in the column {values.name!r}.")
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        if dtype.kind != "f" or (finite := np.isfinite(values.to_numpy())).all():
+        raise ValueError(f"Complex data not supported, as in the column {name!r}.")
+    if dtype.kind in "biuf":
+        if not isinstance(dtype, np.dtype):
+            finite = np.isfinite(values.to_numpy(dtype=float, na_value=np.nan))
+        elif dtype.kind == "f":
+            finite = np.isfinite(values.to_numpy())
+        else:
             return None
-        return ~finite
+        return None if finite.all() else ~finite
     try:
         codes, distinct = pd.factorize(values)
     except TypeError:
         raise TypeError(
-            f"The column {values.name!r} holds objects such as lists or dicts; each argument "
+            f"The column {name!r} holds objects such as lists or dicts; each argument "
             "must be a string or a number."
         ) from None
     unusable = [
         not value.strip()
         if isinstance(value, str)
-        else isinstance(value, float) and np.isinf(value)
+        else isinstance(value, float | np.floating | Decimal) and np.isinf(float(value))
         for value in ([] if is_temporal(values) else distinct.tolist())
     ]
     mask = np.append(unusable or np.zeros(len(distinct), bool), True)[codes]
@@ -91,7 +105,7 @@ def _gaps(values: pd.Series) -> Array | None:
 def not_numbers(distinct: Any) -> list[Any]:
     """The values that do not parse as numbers."""
     values = pd.Series(distinct, dtype=object)
-    return values[pd.to_numeric(values, errors="coerce").isna()].tolist()
+    return values[~np.isfinite(floats(pd.to_numeric(values, errors="coerce")))].tolist()
 
 
 def mostly_numbers(values: pd.Series) -> bool:
@@ -99,6 +113,14 @@ def mostly_numbers(values: pd.Series) -> bool:
     counts = values.value_counts()
     numbers = counts.index.astype(str).astype(object).str.fullmatch(_NUMBER)
     return bool(np.mean(numbers) > 0.5 or counts[numbers].sum() > len(values) / 2)
+
+
+def too_varied(distinct: Any, n_rows: int) -> bool:
+    """Whether text is more like ids, notes, dates or numbers with units than like categories."""
+    if len(distinct) <= 20:
+        return False
+    numbered = pd.Series(distinct, dtype=object).astype(str).str.match(r"\W*\d").mean()
+    return bool(len(distinct) > n_rows / 2 or numbered > 0.5)
 
 
 def text_numbers_error(what: str, values: pd.Series, otherwise: str = "") -> ValueError:
@@ -118,13 +140,13 @@ def refuse_lookalikes(what: str, distinct: list[Any], ignore_case: bool = True) 
     """Raise if two labels differ only in spaces, case, or being text rather than a number."""
     seen: dict[str, Any] = {}
     for value in distinct:
-        key = " ".join(str(value).split())
+        key = " ".join(unicodedata.normalize("NFC", str(value)).split())
         first = seen.setdefault(key.casefold() if ignore_case else key, value)
         if first is not value:
             raise ValueError(
                 f"{what} has the values {first!r} and {value!r}, which differ only in spaces, "
-                "case or type. Make them the same, as with .astype(str).str.strip(), or rename "
-                "one if they are meant to differ."
+                "case or type, or in how an accent is encoded. Make them the same, as with "
+                ".astype(str).str.strip(), or rename one if they are meant to differ."
             )
 
 
@@ -137,7 +159,9 @@ def categories_of(name: Hashable, values: pd.Series) -> list[Any]:
             f"{MAX_CATEGORIES:,}. Pass ids as subject=, convert numbers or dates, or merge "
             "categories."
         )
-    refuse_lookalikes(f"The column {name!r}", categories)
+    # Genotypes such as "AA" and "Aa" differ only in case: a Categorical may declare that.
+    declared = isinstance(values.dtype, pd.CategoricalDtype)
+    refuse_lookalikes(f"The column {name!r}", categories, ignore_case=not declared)
     return categories
 
 
@@ -150,58 +174,3 @@ def category_codes(name: Hashable, values: pd.Series, categories: list[Any]) -> 
             f"fitted on {listed(categories)}. Recode or drop those rows."
         )
     return np.array([places[value] for value in distinct.tolist()])[codes]
-
-
-@dataclass(frozen=True)
-class TimeAxis:
-    """Turns the time column into numbers and back. Dates and durations count in days."""
-
-    name: Hashable
-    origin: pd.Timestamp | pd.Timedelta | None = None
-
-    @classmethod
-    def of(cls, name: Hashable, values: pd.Series) -> TimeAxis:
-        values = _temporal(values)
-        if values.dtype.kind == "m":
-            return cls(name, pd.Timedelta(0))
-        return cls(name, values.min() if values.dtype.kind == "M" else None)
-
-    def numbers(self, values: pd.Series) -> Array:
-        values = _temporal(values)
-        if self.origin is None:
-            if is_temporal(values):
-                raise ValueError(
-                    f"The time {self.name!r} held numbers at fit, not dates or durations."
-                )
-            if not is_numeric(values) and not_numbers(values.unique()):
-                cure = " Convert dates with pandas.to_datetime."
-                raise text_numbers_error(f"The time {self.name!r}", values, cure)
-            return floats(values)
-        try:
-            if not is_temporal(values) and infer_dtype(values) == "string":
-                values = values.map(type(self.origin))
-            return floats((values - self.origin) / pd.Timedelta(days=1))
-        except (TypeError, ValueError):
-            raise ValueError(
-                f"The time {self.name!r} held values like {self.origin!r} at fit; give the same "
-                "kind."
-            ) from None
-
-    def values(self, numbers: Array) -> Any:
-        if self.origin is None:
-            return numbers
-        return self.origin + pd.to_timedelta(numbers, unit="D").round("us")
-
-
-def _temporal(values: pd.Series) -> pd.Series:
-    """Unwrap categories, and give Python's dates and pandas's periods a datetime type."""
-    if values.dtype.kind != "O":
-        return values
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        values = values.astype(values.cat.categories.dtype)
-    if isinstance(values.dtype, pd.PeriodDtype):
-        return values.dt.to_timestamp()
-    kind = infer_dtype(values)
-    if kind in ("date", "datetime"):
-        return pd.to_datetime(values)
-    return pd.to_timedelta(values) if kind == "timedelta" else values

@@ -3,46 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
-from numbers import Integral
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .._engine.rows import Array, Rows
-from .columns import TimeAxis
+from .coding import Coding
+from .columns import is_numeric
 from .data import Schema, complete_rows
 from .effects import INTERCEPT, Effect, EffectDesign
-from .fingerprint import Fingerprint
+from .fingerprint import Fingerprint, hash_rows
 from .frame import Frame, listed
-from .limits import check_size
-from .outcome import Levels, read_numbers
+from .limits import LARGEST_VALUE, check_size
+from .outcome import Levels, read_numbers, read_vector
+from .repeats import require_repeats
+from .specification import Specification
 from .spline import Spline, distinct_times
 from .subjects import Subjects
-from .terms import Coding, Parsed, parse_covariates, parse_terms, term_label
-
-
-@dataclass(frozen=True)
-class Specification:
-    """What the user asked for. ``has_time`` marks a time-varying effect model."""
-
-    owner: str
-    constant: Any = None
-    has_time: bool = False
-    time: Any = None
-    time_varying: Any = None
-    n_knots: Any = "auto"
-    degree: int = 3
-    subject: Any = None
-    n_random_effects: int = 0
-    ordinal: bool = True
-    levels: Any = None
-    #: Terms whose effects differ by level, the parameter that names them, and whether they
-    #: also have an effect on the location.
-    by_level: Any = None
-    by_level_role: str = "nonproportional"
-    has_location: bool = True
-    inflation: Any = None
+from .terms import Parsed, parse_covariates, parse_terms, term_label
+from .time import TimeAxis
 
 
 class Training(NamedTuple):
@@ -53,8 +34,18 @@ class Training(NamedTuple):
     times: Array | None
 
 
-def is_count(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0
+def _codes(term: Parsed) -> frozenset[str]:
+    """What identifies a term, whatever the order and spelling of its factors."""
+    return frozenset(part.code for part in term)
+
+
+def _wraps(term: Parsed, column: Parsed) -> bool:
+    """Whether a term is an expression of one bare column alone, as C(site) is of site."""
+    return (
+        len(term) == len(column) == 1
+        and column[0].is_column
+        and term[0].columns == column[0].columns
+    )
 
 
 class Design:
@@ -67,6 +58,9 @@ class Design:
         self.subjects: Subjects | None = None
         #: A linear model's outcome is fitted as (y - centre) / unit.
         self.centre, self.unit = 0.0, 1.0
+        self.n_times = 0
+        #: Of a weighted fit: the hash of all rows that it was given, without their weights.
+        self._unweighted: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any) -> Rows:
         spec, frame = self.specification, Frame(X)
@@ -80,25 +74,37 @@ class Design:
             )
         )
         used = self.sources + [subject] * (spec.subject is not None)
+        given = frame
         frame, series, weights = complete_rows(frame, used, y, sample_weight)
+        self._refuse_outcome_as_covariate(frame, series)
+        self.sampling_weights = weights is not None and bool(np.any(weights % 1))
+        if self.sampling_weights and spec.n_random_effects:
+            raise ValueError(
+                "Fractional values of sample_weight are sampling weights, which a fit with random "
+                "effects cannot use. Give whole numbers, or fit a marginal model "
+                "(random_effects=None in a TVEM)."
+            )
+        if weights is not None or frame is not given:
+            self._unweighted = self._hash(given, y)
         self.outcome_name = "y" if series.name is None else str(series.name)
         if spec.ordinal:
             self.levels, outcome = Levels.of(series, spec.levels)
         else:
             outcome = read_numbers(series)
-        times = None
+        times, splines = None, {}
         if spec.has_time:
-            self.time = self.coding.time = self.inflation_coding.time = TimeAxis.of(
-                time, frame.column(time)
-            )
+            self.time = TimeAxis.of(time, frame.column(time))
+            self.coding.time = self.inflation_coding.time = self.time
             times = self.time.numbers(frame.column(time))
+            splines = self._place_knots(times, time)
+        self._survey(frame, len(varying), min((s.size for s in splines.values()), default=0))
         covariates, inflation = self.coding.fit(frame), self.inflation_coding.fit(frame)
         self.fingerprint = self._fingerprint(outcome, covariates, times, weights)
 
-        self.sampling_weights = weights is not None and bool(np.any(weights % 1))
         order = sizes = None
         if spec.subject is not None:
-            self.subjects, order, sizes = Subjects.of(subject, frame.column(subject))
+            subjects, order, sizes = Subjects.of(subject, frame.column(subject))
+            self.subjects = subjects if spec.n_random_effects else subjects.anonymous()
         covariates, inflation, outcome, times, weights = self._arrange(
             order, covariates, inflation, outcome, times, weights
         )
@@ -111,7 +117,12 @@ class Design:
             outcome = self._standardise(outcome, shares)
         else:
             self.level_counts = np.bincount(outcome, weights)
-        self._build_effects(frame, varying, covariates, times, shares)
+        self._build_effects(frame, varying, covariates, splines)
+        if times is not None:
+            self.time_mean = float(times @ shares)
+            self.time_spread = float(np.sqrt((times - self.time_mean) ** 2 @ shares))
+            in_use = {effect.spline for effect in self.effects if effect.spline is not None}
+            self.basis_means = {spline: spline.mean(times, shares) for spline in in_use}
         rows = self._rows(
             self.location.fit(covariates, times, weights),
             self.by_level.fit(covariates, times, weights),
@@ -120,8 +131,47 @@ class Design:
         )
         rows = replace(rows, outcome=outcome, weights=weights, sizes=sizes)
         if spec.n_random_effects:
-            self._require_repeats(rows)
+            require_repeats(rows, subject, spec, self.n_times)
         return rows
+
+    def _refuse_outcome_as_covariate(self, frame: Frame, y: pd.Series) -> None:
+        spec = self.specification
+        is_named = spec.constant is not None or spec.time_varying is not None
+        if is_named or y.name is None or y.name not in self.coding.sources:
+            return
+        values = frame.column(y.name)
+        if is_numeric(values) == is_numeric(y) and np.array_equal(values, y):
+            raise ValueError(
+                f"The outcome {y.name!r} is also among the covariates, which by default are all "
+                "columns of X. Name the covariates, or drop it from X."
+            )
+
+    def _survey(self, frame: Frame, n_varying: int, basis_size: int) -> None:
+        """Learn the categories, and refuse too large a design before any of it is made."""
+        spec, widths = self.specification, self.coding.survey(frame)
+        width = basis_size * (1 + sum(widths[:n_varying])) + sum(widths[n_varying:]) - spec.has_time
+        n_cuts = 1 if self.levels is None else len(self.levels.observed) - 1
+        if (
+            isinstance(spec.by_level, str)
+            and spec.by_level == "all"
+            and spec.by_level_role != "trend"
+        ):
+            width *= n_cuts
+        check_size(len(frame), n_cuts + width + sum(self.inflation_coding.survey(frame)))
+
+    def _hash(self, frame: Frame, y: Any) -> int:
+        return hash_rows([read_vector(y, frame, "y"), *map(frame.column, self.sources)])
+
+    def was_fitted_on(self, X: Any, y: Any, sample_weight: Any) -> bool:
+        """Whether these are the training rows. Without weights, weights are not compared."""
+        try:
+            weights_left_out = sample_weight is None and self._unweighted is not None
+            if weights_left_out and self._unweighted == self._hash(self.schema.read(X), y):
+                return True
+            self._reread(X, y, sample_weight)
+        except ValueError:
+            return False
+        return True
 
     def _arrange(self, order: Array | None, *arrays: Any) -> list[Any]:
         """Group the rows by subject, and scale sampling weights (the last array) to mean one."""
@@ -132,8 +182,7 @@ class Design:
             a if a is None or order is None else a.take(order, axis=-1) for a in (*others, weights)
         ]
 
-    def replay(self, X: Any, y: Any, sample_weight: Any) -> Training:
-        """Read the training data again, and raise if they are not."""
+    def _reread(self, X: Any, y: Any, sample_weight: Any) -> tuple[Frame, Array, Array, Any, Any]:
         used = self.sources + ([] if self.subjects is None else [self.subjects.name])
         frame, series, weights = complete_rows(self.schema.read(X), used, y, sample_weight)
         outcome = read_numbers(series) if self.levels is None else self.levels.codes(series)
@@ -143,6 +192,11 @@ class Design:
                 "X, y and sample_weight are not the data that the model was fitted on. Pass the "
                 "same rows, in any order."
             )
+        return frame, outcome, covariates, times, weights
+
+    def replay(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        """Read the training data again, and raise if they are not."""
+        frame, outcome, covariates, times, weights = self._reread(X, y, sample_weight)
         order = sizes = None
         if self.subjects is not None:
             _, order, sizes = Subjects.of(self.subjects.name, frame.column(self.subjects.name))
@@ -183,7 +237,8 @@ class Design:
         constant = parse_covariates(
             constant_terms, frame, "constant" if spec.has_time else "formula", reserved
         )
-        if both := [term_label(t) for t in constant if set(t) in map(set, varying)]:
+        varying_codes = set(map(_codes, varying))
+        if both := [term_label(t) for t in constant if _codes(t) in varying_codes]:
             raise ValueError(
                 f"{listed(both)} is in both time_varying and constant. A time-varying effect "
                 "includes its constant part: keep one."
@@ -212,6 +267,11 @@ class Design:
                 f"The outcome {self.outcome_name!r} is always {outcome[0]:g}: there is nothing to "
                 "model."
             )
+        if np.ptp(outcome) > LARGEST_VALUE or np.ptp(outcome) < 1 / LARGEST_VALUE:
+            raise ValueError(
+                f"The outcome {self.outcome_name!r} spans {np.ptp(outcome):.0e}, which cannot be "
+                "squared. Rescale it."
+            )
         self.centre = float(outcome @ shares)
         outcome = outcome - self.centre
         self.unit = float(np.sqrt(outcome**2 @ shares))
@@ -231,10 +291,8 @@ class Design:
                 chosen += named or intercept
                 continue
             for term in parse_terms([key] if is_list else key, frame, role):
-                found = [index for index, c in columns if set(c.term) == set(term)] or [
-                    index for index, c in columns
-                    if len(term) == len(c.term) == 1 and term[0].is_column and c.term[0].columns == term[0].columns
-                ]  # fmt: skip
+                found = [index for index, c in columns if _codes(c.term) == _codes(term)]
+                found = found or [index for index, c in columns if _wraps(c.term, term)]
                 if not found:
                     raise ValueError(
                         f"{role} names {term_label(term)!r}, which is not a term of the model. Add "
@@ -248,8 +306,7 @@ class Design:
         frame: Frame,
         varying: list[Parsed],
         covariates: Array,
-        times: Array | None,
-        shares: Array,
+        by_count: dict[Any, Spline],
     ) -> None:
         spec = self.specification
         effects = [Effect(column.name, index) for index, column in enumerate(self.coding.columns)]
@@ -258,11 +315,11 @@ class Design:
             if spec.by_level is None or spec.by_level is False
             else self.select(spec.by_level, frame, spec.by_level_role)
         )
-        if times is not None:
+        if spec.has_time:
             varies = [
                 index for index, column in enumerate(self.coding.columns) if column.term in varying
             ]
-            splines = self._splines(frame, varies, times, shares)
+            splines = self._splines(frame, varies, by_count)
             for index in varies:
                 own, values = splines[index], covariates[index]
                 # Centring keeps the columns apart. Where the intercept curve cannot absorb it,
@@ -285,7 +342,7 @@ class Design:
         n_cuts = 1 if self.levels is None else len(self.level_counts) - 1
         n_sets = 1 if spec.by_level_role == "trend" else n_cuts
         widths = [len(part.means) for part in (self.location, self.by_level, self.inflation)]
-        check_size(len(shares), n_cuts + widths[0] + n_sets * widths[1] + widths[2])
+        check_size(len(frame), n_cuts + widths[0] + n_sets * widths[1] + widths[2])
 
     def by_level_design(self, chosen: list[int | None]) -> EffectDesign:
         """The design of the chosen effects' differences between levels."""
@@ -296,15 +353,20 @@ class Design:
             ]
         return EffectDesign(effects)
 
-    def _splines(
-        self, frame: Frame, varies: list[int], times: Array, shares: Array
-    ) -> dict[int | None, Spline]:
-        assert self.time is not None
-        spec, name = self.specification, self.time.name
-        distinct = distinct_times(times, name)
+    def _place_knots(self, times: Array, name: Hashable) -> dict[Any, Spline]:
+        """A spline for each value of ``n_knots``."""
+        spec, distinct = self.specification, distinct_times(times, name)
         self.time_range, self.n_times = (float(distinct[0]), float(distinct[-1])), len(distinct)
-        self.time_mean = float(times @ shares)
-        self.time_spread = float(np.sqrt((times - self.time_mean) ** 2 @ shares))
+        return {
+            count: Spline.over(distinct, None if count == "auto" else int(count), spec.degree, name)
+            for count in spec.knot_counts
+        }
+
+    def _splines(
+        self, frame: Frame, varies: list[int], by_count: dict[Any, Spline]
+    ) -> dict[int | None, Spline]:
+        """Each varying column's spline, and under None the intercept curve's."""
+        spec = self.specification
         by_term = isinstance(spec.n_knots, Mapping)
         knots = dict.fromkeys([None, *varies], "auto" if by_term else spec.n_knots)
         for key, value in spec.n_knots.items() if by_term else ():
@@ -315,55 +377,7 @@ class Design:
                         "time_varying, or leave it out."
                     )
                 knots[index] = value
-        splines = {}
-        for value in knots.values():
-            if not is_count(value) and not (isinstance(value, str) and value == "auto"):
-                raise ValueError(
-                    'n_knots must be "auto", a whole number from 0, or a dict of those by term; '
-                    f"got {value!r}."
-                )
-            if value not in splines:
-                splines[value] = Spline.over(
-                    distinct, None if value == "auto" else int(value), spec.degree, name
-                )
-        self.basis_means = {spline: spline.mean(times, shares) for spline in splines.values()}
-        return {index: splines[value] for index, value in knots.items()}
-
-    def _require_repeats(self, rows: Rows) -> None:
-        """Refuse data from which the random effects' variance cannot be estimated."""
-        assert self.subjects is not None
-        name, block = self.subjects.name, rows.whole
-        if self.sampling_weights:
-            raise ValueError(
-                "Fractional values of sample_weight are sampling weights, which a fit with random "
-                "effects cannot use. Give whole numbers, or fit a marginal model "
-                "(random_effects=None in a TVEM)."
-            )
-        cure = "Use subject=None" + ", or random_effects=None" * self.specification.has_time
-        if self.n_rows == len(block.sizes):
-            raise ValueError(
-                f"Every subject in {name!r} has one row, so the variance between subjects cannot "
-                f"be estimated. {cure}."
-            )
-
-        def varies_within(values: Array) -> bool:
-            changes = values[1:] != values[:-1]
-            changes[block.starts[1:] - 1] = False
-            return bool(changes.any())
-
-        if not varies_within(rows.y):
-            raise ValueError(
-                f"The outcome never changes within a subject of {name!r}, so the variance between "
-                "subjects cannot be estimated. Keep one row a subject and use subject=None."
-            )
-        if len(rows.random) == 2 and (
-            not varies_within(rows.random[1])
-            or (self.levels is None and self.n_times == 2 and self.n_rows <= 2 * len(block.sizes))
-        ):
-            raise ValueError(
-                f"Subjects in {name!r} are seen at too few times, so the variance of their slopes "
-                'cannot be estimated. Use random_effects="intercept".'
-            )
+        return {index: by_count[count] for index, count in knots.items()}
 
     def _rows(
         self, location: Array, by_level: Array, inflation: Array, times: Array | None

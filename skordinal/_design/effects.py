@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 
 from .._engine.likelihood import BLOCK_ROWS
 from .._engine.rows import Array, chunks, pooled_gram
+from .limits import LARGEST_VALUE
 from .spline import Spline
 
 INTERCEPT = "Intercept"
@@ -111,10 +112,21 @@ class EffectDesign:
         shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
         self.means = matrix @ shares
         gram = np.zeros((len(matrix), len(matrix)))
-        for span in chunks(n_rows, BLOCK_ROWS):
-            part = matrix[:, span] - self.means[:, None]
-            gram += pooled_gram(part * shares[span], part)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for span in chunks(n_rows, BLOCK_ROWS):
+                part = matrix[:, span] - self.means[:, None]
+                gram += pooled_gram(part * shares[span], part)
         spreads = np.sqrt(gram.diagonal())
+        if not spreads.max() < LARGEST_VALUE:
+            name = next(
+                effect.name
+                for effect, span in zip(self.effects, self.spans, strict=True)
+                if not spreads[span].max(initial=0) < LARGEST_VALUE
+            )
+            raise ValueError(
+                f"The term {name!r} has values past {LARGEST_VALUE:.0e}. Rescale it, or drop "
+                "them if they stand for missing values."
+            )
         spreads = np.where(spreads > 1e-13 * np.abs(self.means), spreads, np.inf)
         steps = self._learned_steps(spreads)
         factor, failed = lapack.dpotrf(gram / np.outer(spreads, spreads) + steps.T @ steps)
@@ -155,19 +167,20 @@ class EffectDesign:
 
         A learned curve stays or goes whole.
         """
-        axes = np.empty((len(factor), 0))
+        found, n_found = np.empty((len(spreads), len(factor))), 0
         for effect, span in zip(self.effects, self.spans, strict=True):
-            before = axes
+            before = n_found
             for index, column in enumerate(factor.T[span], start=span.start):
                 for _ in range(2):
-                    column = column - axes @ (column @ axes)
+                    column = column - (found[:n_found] @ column) @ found[:n_found]
                 length = np.linalg.norm(column)
                 self.aliased[index] = length < 1e-9
                 if not self.aliased[index]:
-                    axes = np.column_stack([axes, column / length])
+                    found[n_found] = column / length
+                    n_found += 1
             if effect.is_learned and self.aliased[span].any():
-                self.aliased[span], axes = True, before
-        kept = ~self.aliased
+                self.aliased[span], n_found = True, before
+        axes, kept = found[:n_found].T, ~self.aliased
         triangle = np.triu(axes.T @ factor[:, kept])
         null_space = np.eye(len(kept))[:, self.aliased]
         null_space[kept] = -np.linalg.solve(triangle, axes.T @ factor[:, self.aliased])

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._engine.likelihood import BLOCK_ROWS
 from .._engine.rows import Array, chunks
@@ -13,11 +15,20 @@ from .._engine.rows import Array, chunks
 
 def _scramble(values: Array) -> Array:
     # Single precision, so that a formula's rounding, which may depend on row order, is lost.
-    bits = (values.astype(np.float32) + np.float32(0)).astype(float).view(np.uint64)
+    with np.errstate(over="ignore"):
+        bits = (values.astype(np.float32) + np.float32(0)).astype(float).view(np.uint64)
     bits ^= bits >> np.uint64(32)
     bits *= np.uint64(0x9E3779B97F4A7C15)
     bits ^= bits >> np.uint64(29)
     return bits
+
+
+def hash_rows(columns: Iterable[pd.Series]) -> int:
+    """An order-free hash of columns as they were given, missing values included."""
+    key: Any = np.uint64(0)
+    for values in columns:
+        key = pd.util.hash_array(key + pd.util.hash_array(values.to_numpy()))
+    return int(key.sum())
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import difflib
+import re
 from collections.abc import Hashable, Iterable
 from numbers import Integral
 from typing import Any
@@ -36,10 +37,46 @@ def from_narwhals(series: Any) -> pd.Series:
     if dtype == nw.Enum:
         categories = series.cat.get_categories().to_list()
         return pd.Series(pd.Categorical(series.to_list(), categories, ordered=True))
+    if dtype == nw.Categorical:
+        return pd.Series(pd.Categorical(series.to_list()))
+    # numpy has no 128-bit integers, and would round those beside a null to floats.
+    if str(dtype).endswith("Int128") or (dtype in (nw.Int64, nw.UInt64) and series.null_count()):
+        return pd.Series(series.to_list(), dtype=object)
     values = pd.Series(series.to_numpy())
     if dtype == nw.Datetime and dtype.time_zone:
         return values.dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
     return values
+
+
+def without_arrow(values: pd.Series) -> pd.Series:
+    """Arrow's text, dates and dictionaries as the types that the rest of pandas has for them."""
+    if not isinstance(values.dtype, pd.ArrowDtype) or values.dtype.kind in "biuf":
+        return values
+    plain = values.astype(object)
+    return plain.astype("category") if hasattr(values.dtype.pyarrow_dtype, "index_type") else plain
+
+
+def unmasked(values: Any) -> Any:
+    """A masked array with its masked values missing, rather than showing what lies beneath."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        return np.where(np.ma.getmaskarray(values), np.nan, values.data.astype(object))
+    return values
+
+
+def _as_array(X: Any) -> Array:
+    if not isinstance(X, np.ndarray | list | tuple):
+        if isinstance(X, pd.Series):
+            raise ValueError(
+                "X is a Series, not a 2-dimensional table. Select with double brackets: "
+                'data[["column"]], or data.iloc[[0]] for one row.'
+            )
+        if hasattr(X, "collect"):
+            raise TypeError("X is a lazy frame. Call .collect() on it first.")
+    if isinstance(X, dict) or getattr(getattr(X, "dtype", None), "names", None):
+        raise TypeError("X is a dict or a record array. Pass pandas.DataFrame(X).")
+    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
+        X = np.asarray(X, dtype=object)
+    return check_array(unmasked(X), dtype=None, ensure_all_finite=False, input_name="X")
 
 
 class Frame:
@@ -55,9 +92,7 @@ class Frame:
             self._data = nw.from_native(X, eager_only=True)
             self.names = self._data.columns
         else:
-            if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
-                X = np.asarray(X, dtype=object)
-            self._data = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+            self._data = _as_array(X)
             self.names, self.is_frame = [f"x{i}" for i in range(self._data.shape[1])], False
         self._length = len(self._data)
         if not self._length:
@@ -68,31 +103,49 @@ class Frame:
 
     def resolve(self, key: Hashable, role: str = "The model", by_position: bool = True) -> Hashable:
         """The name of the column with this name or, failing that, position."""
-        if isinstance(key, Hashable) and key in self.names:
+        if not isinstance(key, Hashable) or isinstance(key, bool | np.bool_):
+            raise TypeError(
+                f"{role} takes the name or position of a column of X, not a {type(key).__name__}. "
+                "Put the values in X, and name their column."
+            )
+        if key in self.names:
             if self.names.count(key) > 1:
                 raise ValueError(f"X has more than one column named {key!r}. Rename or drop one.")
-            return key
-        if by_position and isinstance(key, Integral) and not isinstance(key, bool):
+            return self.names[self.names.index(key)]
+        if by_position and isinstance(key, Integral):
             if not -len(self.names) <= int(key) < len(self.names):
                 raise ValueError(
                     f"{role} asks for column {key}, but X has {len(self.names)} feature(s)."
                 )
             return self.resolve(self.names[int(key)], role)
+        raise ValueError(f"{role} needs the column {key!r}, which is not in X. {self._hint(key)}")
+
+    def _hint(self, key: Hashable) -> str:
+        if key is not None and self.index is not None and key in self.index.names:
+            return "It is in the index: use X.reset_index()."
+        if not self.is_frame:
+            return "An array has no names: give positions, or pass a frame."
+        if len(self.names) == 1 and str(key) in re.split(r"\s*[;,|\t]\s*", str(self.names[0])):
+            return f"X has one column, {listed(self.names)}: read the file with the right sep=."
+        if any(str(name).startswith("Unnamed: ") for name in self.names[2:]):
+            return f"X has {listed(self.names, 12)}. Was a title row read as the header?"
         folded = {str(name).strip().casefold(): name for name in self.names}
         near = difflib.get_close_matches(str(key).strip().casefold(), folded, 1)
         hint = f"Did you mean {folded[near[0]]!r}?" if near else f"X has {listed(self.names, 12)}."
-        raise ValueError(f"{role} needs the column {key!r}, which is not in X. {hint}")
+        if re.search(r"[(:*+]", str(key)):
+            hint += " A list holds plain names; write a formula as one string."
+        return hint
 
     def column(self, key: Hashable) -> pd.Series:
         """One column, by name or position."""
-        name = self.resolve(key)
+        name = key if key in self._columns else self.resolve(key)
         if name not in self._columns:
             self._columns[name] = self._read(self.names.index(name))
         return self._columns[name]
 
     def _read(self, position: int) -> pd.Series:
         if self.index is not None:
-            return self._data[self._data.columns[position]]
+            return without_arrow(self._data[self._data.columns[position]])
         if self.is_frame:
             return from_narwhals(self._data[:, position])
         return pd.Series(self._data[:, position], copy=False)

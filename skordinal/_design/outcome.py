@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import narwhals.stable.v1 as nw
@@ -18,26 +19,34 @@ from .columns import (
     not_numbers,
     refuse_lookalikes,
     text_numbers_error,
+    uncategorised,
 )
-from .frame import Frame, counted, from_narwhals, listed
-from .limits import MAX_LEVELS
+from .frame import Frame, counted, from_narwhals, listed, unmasked, without_arrow
+from .limits import MAX_LEVELS, MAX_TOTAL_WEIGHT
 
 
 def read_vector(values: Any, frame: Frame, name: str) -> pd.Series:
     """Read y or the weights, and check that they line up with X."""
     if values is None:
         raise ValueError("The model requires y to be passed, but the target y is None.")
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+    if isinstance(values, str):
+        raise TypeError(f"{name} takes values, not a column's name. Pass data[{values!r}].")
+    if isinstance(values, pd.DataFrame):
+        if values.shape[1] != 1:
+            raise ValueError(
+                f"{name} should be a 1d array or one column; it has {listed(values.columns)}."
+            )
         values = values.iloc[:, 0]
     if nw.dependencies.is_into_series(values) and not isinstance(values, pd.Series):
         series = nw.from_native(values, series_only=True)
         values = from_narwhals(series).rename(series.name or None)
     elif isinstance(values, pd.Series):
         _check_aligned(values.index, frame.index, name)
-    elif isinstance(values, pd.api.extensions.ExtensionArray):
-        values = pd.Series(values)
+        values = without_arrow(values)
+    elif isinstance(values, pd.api.extensions.ExtensionArray | pd.Index):
+        values = without_arrow(pd.Series(values))
     else:
-        array = np.asarray(values)
+        array = np.asarray(unmasked(values))
         if array.dtype.kind in "US":
             array = np.asarray(values, dtype=object)
         if array.ndim != 1:
@@ -56,7 +65,7 @@ def read_vector(values: Any, frame: Frame, name: str) -> pd.Series:
 def _check_aligned(index: pd.Index, rows: pd.Index | None, name: str) -> None:
     if rows is None or len(index) != len(rows) or index.equals(rows):
         return
-    if index.isin(rows).all() and rows.isin(index).all():
+    if index.nlevels == rows.nlevels and index.isin(rows).all() and rows.isin(index).all():
         raise ValueError(
             f"X and {name} are not aligned: their indexes hold the same labels in a different "
             f"order. Use {name}.loc[X.index], or {name}.to_numpy() if the rows do match."
@@ -66,7 +75,7 @@ def _check_aligned(index: pd.Index, rows: pd.Index | None, name: str) -> None:
 def read_weights(values: Any, frame: Frame) -> Array | None:
     if values is None:
         return None
-    if np.isscalar(values):
+    if isinstance(values, int | float | np.number):
         values = np.full(len(frame), values)
     series = read_vector(values, frame, "sample_weight")
     if not is_numeric(series):
@@ -83,7 +92,14 @@ def read_weights(values: Any, frame: Frame) -> Array | None:
         )
     if not weights.any():
         raise ValueError("Every sample_weight is zero; at least one weight must be above zero.")
-    return weights
+    if weights.sum() > MAX_TOTAL_WEIGHT:
+        raise ValueError(
+            f"sample_weight sums to {weights.sum():.3g}, past the limit of {MAX_TOTAL_WEIGHT:.0e}. "
+            "Whole numbers count rows; scale sampling weights to a mean of one."
+        )
+    # Counts that were computed, as share * total, miss whole numbers by rounding.
+    whole = np.round(weights)
+    return whole if np.all(np.abs(weights - whole) <= 1e-12 * whole) else weights
 
 
 def _describe(y: pd.Series) -> str:
@@ -92,8 +108,7 @@ def _describe(y: pd.Series) -> str:
 
 def read_numbers(y: pd.Series) -> Array:
     """The outcome of a linear model."""
-    if isinstance(y.dtype, pd.CategoricalDtype):
-        y = y.astype(y.cat.categories.dtype)
+    y = uncategorised(y)
     if not is_numeric(y):
         raise text_numbers_error(
             _describe(y), y, " For ordered words use TimeVaryingOrdinalRegressor with levels=."
@@ -116,7 +131,11 @@ class Levels:
         if levels is None:
             labels = _natural_order(y, distinct, what)
         else:
-            if isinstance(levels, str | set | frozenset | dict) or np.ndim(levels) != 1:
+            if (
+                isinstance(levels, str | set | frozenset | dict)
+                or np.ndim(levels) != 1
+                or not len(levels)
+            ):
                 raise ValueError(
                     f"levels must list the outcome's values, lowest first; got {levels!r}."
                 )
@@ -129,7 +148,7 @@ class Levels:
                 "or treat it as continuous with LinearTVEM."
             )
         places = _places(distinct, labels, what)
-        if len(places) < 2:
+        if places.min() == places.max():
             raise ValueError(
                 f"{what} is always {listed(distinct)}: with one class (one level) there is nothing "
                 "to model."
@@ -174,7 +193,7 @@ def _factorize(y: pd.Series) -> tuple[Array, Array]:
 
 
 def _as_labels(values: list[Any]) -> Array:
-    labels = np.array(values)
+    labels = np.array([float(v) if isinstance(v, Decimal) else v for v in values])
     if labels.dtype.kind in "biuf":
         return labels
     if len({isinstance(value, str) for value in values}) > 1:
@@ -216,6 +235,12 @@ def _natural_order(y: pd.Series, distinct: Array, what: str) -> Array:
 
 def _places(distinct: Array, labels: Array, what: str) -> Array:
     places = {label: place for place, label in enumerate(labels.tolist())}
+    if labels.dtype.kind == distinct.dtype.kind == "f":
+        # 0.1 + 0.2, or 0.3 in single precision, is the level 0.3.
+        odd = distinct[~np.isin(distinct, labels)][:MAX_LEVELS]
+        gaps = np.abs(odd[:, None] - labels)
+        near = gaps.min(axis=1) < 1e-6 * np.ptp(labels)
+        places |= dict(zip(odd[near].tolist(), gaps.argmin(axis=1)[near].tolist(), strict=True))
     if strangers := [value for value in distinct.tolist() if value not in places]:
         if labels.dtype.kind == "O" and distinct.dtype.kind != "O":
             raise ValueError(

@@ -13,6 +13,7 @@ from scipy.interpolate import BSpline
 from .._engine.likelihood import BLOCK_ROWS
 from .._engine.rows import Array, chunks
 from ..exceptions import TooManyKnotsError
+from .limits import MAX_PARAMETERS
 
 #: Basis functions of a curve whose smoothness is learned, when there are enough distinct times.
 LEARNED_SIZE = 16
@@ -119,17 +120,17 @@ class Spline:
             return False
         position = (distinct - self.low) * (self.n_knots + 1) / (self.high - self.low)
         position[-1] -= 2e-9 * (self.degree == 0)
-        margin, taken = (1e-4 if self.degree else -1e-9), -1
-        for function in range(self.size):
-            taken = max(taken + 1, int(np.searchsorted(position, function - self.degree + margin)))
-            if taken == len(position) or position[taken] >= function + 1 - abs(margin):
-                return False
-        return True
+        margin, functions = (1e-4 if self.degree else -1e-9), np.arange(self.size)
+        first = np.searchsorted(position, functions - self.degree + margin)
+        taken = np.maximum.accumulate(first - functions) + functions
+        return bool(
+            taken[-1] < len(position) and np.all(position[taken] < functions + 1 - abs(margin))
+        )
 
     def _require_identified(self, distinct: Array, name: Hashable) -> None:
         if self.is_identified(distinct):
             return
-        fewer = range(min(self.n_knots, len(distinct)) - 1, -1, -1)
+        fewer = range(min(self.n_knots, len(distinct), MAX_PARAMETERS) - 1, -1, -1)
         fits = (
             n for n in fewer if Spline(self.low, self.high, n, self.degree).is_identified(distinct)
         )

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from .._engine.rows import Array
-from .columns import refuse_lookalikes
+from .columns import refuse_lookalikes, uncategorised
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,9 @@ class Subjects:
     @classmethod
     def of(cls, name: Hashable, values: pd.Series) -> tuple[Subjects, Array | None, Array]:
         """Also return the order that groups the rows (None if they are), and the sizes."""
-        if isinstance(values.dtype, pd.CategoricalDtype):
-            values = values.astype(values.cat.categories.dtype)
-        codes, ids = _factorize(values)
+        codes, ids = _factorize(uncategorised(values))
+        if ids.dtype.kind == "f":
+            _refuse_rounded(name, ids)
         if ids.dtype.kind == "O":
             refuse_lookalikes(f"The subject column {name!r}", ids.tolist(), ignore_case=False)
         if len(ids) < 2:
@@ -41,18 +42,40 @@ class Subjects:
         order = None if np.all(keys[1:] >= keys[:-1]) else np.argsort(keys, kind="stable")
         return cls(name, ids.rename(name), places), order, sizes[by_size]
 
+    def anonymous(self) -> Subjects:
+        """Only the column's name, for a model that has nothing to say about each subject."""
+        return Subjects(self.name, pd.Index([], name=self.name), self.places[:0].copy())
+
     def find(self, values: pd.Series) -> Array:
         """Each row's subject as the engine numbers them, or -1 for a new one."""
         codes, ids = pd.factorize(values)
         if ids.dtype != self.ids.dtype:
             ids = pd.Index(ids.tolist(), dtype=object)
         found = self.ids.get_indexer(ids)
-        if found.max() < 0 and ids.astype(str).isin(self.ids.astype(str)).any():
+        if (
+            found.max() < 0
+            and _as_numbers(ids).isin(_as_numbers(self.ids)).any()
+            and ((infer_dtype(ids) == "string") != (infer_dtype(self.ids) == "string"))
+        ):
             raise ValueError(
                 f"The ids in {self.name!r} are text at fit and numbers now, or the reverse. "
                 "Give them the same type."
             )
         return np.append(self.places, -1)[found][codes]
+
+
+def _as_numbers(ids: pd.Index) -> pd.Series:
+    return pd.to_numeric(pd.Series(ids.astype(str), dtype=object), errors="coerce").dropna()
+
+
+def _refuse_rounded(name: Hashable, ids: pd.Index) -> None:
+    largest = np.abs(ids.to_numpy()).max()
+    if np.spacing(largest) > 1:
+        raise ValueError(
+            f"The ids in {name!r} are floats as large as {largest:.0f}, where rounding merges "
+            "neighbouring subjects. Read them as text or integers (dtype=str in read_csv), or, "
+            "if they are right, use .astype(str)."
+        )
 
 
 def _factorize(values: pd.Series) -> tuple[Array, pd.Index]:

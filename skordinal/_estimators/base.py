@@ -13,7 +13,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._design.data import Schema
-from .._design.design import Design, Specification
+from .._design.design import Design
+from .._design.limits import announced_memory
+from .._design.specification import Specification
 from .._engine.families import Layout
 from .._engine.result import Fit, Options
 from .._engine.rows import Array, Rows
@@ -89,7 +91,7 @@ class Model(BaseEstimator, ABC):
         max_iter, tol = checks.count("max_iter", self.max_iter, 1), checks.positive("tol", self.tol)
         design = Design(self._specification())
         options = self._options(design.specification)
-        with small_products():
+        with announced_memory(), small_products():
             rows = design.fit(X, y, sample_weight)
             if design.sampling_weights and cov_type == "model":
                 raise ValueError(
@@ -237,12 +239,13 @@ class Model(BaseEstimator, ABC):
 
     def sample(self, X: Any, *, random_state: Any = None) -> Array:
         """Simulate an outcome for each row, drawing new random effects for each subject id."""
+        if isinstance(random_state, np.random.RandomState):
+            random_state = random_state.randint(2**31 - 1, size=4)
         return prediction.sample(self._fitted, X, np.random.default_rng(random_state))
 
     def is_training_data(self, X: Any, y: Any, sample_weight: Any = None) -> bool:
-        """Whether these are the rows that the model was fitted on, in any order."""
-        try:
-            self._fitted.design.replay(X, y, sample_weight)
-        except ValueError:
-            return False
-        return True
+        """Whether these are the rows that the model was fitted on, in any order.
+
+        Without ``sample_weight``, the weights are not compared.
+        """
+        return self._fitted.design.was_fitted_on(X, y, sample_weight)

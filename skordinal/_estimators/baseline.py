@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._design.design import Design, Specification
+from .._design.design import Design
+from .._design.specification import Specification
 from .._engine.families import BaselineCategory, Layout
 from .._engine.rows import Rows
 from .._inference import parameters

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from .._design.design import is_count
+from .._design.specification import is_count
 from .._engine.rows import Array
 
 
@@ -23,6 +23,12 @@ def count(name: str, value: Any, low: int, high: float = np.inf) -> int:
         limit = f" to the limit of {high}" if np.isfinite(high) else ""
         raise ValueError(f"{name} must be a whole number from {low}{limit}; got {value!r}.")
     return int(value)
+
+
+def jobs(value: Any) -> int | None:
+    if value is not None and (not isinstance(value, Integral) or value == 0):
+        raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all; got {value!r}.")
+    return None if value is None else int(value)
 
 
 def positive(name: str, value: Any) -> float:

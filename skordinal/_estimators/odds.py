@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._design.design import Design, Specification
+from .._design.design import Design
+from .._design.specification import Specification
 from .._engine.families import Cumulative, Layout
 from .._engine.rows import Rows
 from .._inference.fitted import Reading

@@ -9,7 +9,12 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from .._design.design import Design, Specification
+from .._design.columns import is_numeric, require_complete, uncategorised
+from .._design.design import Design
+from .._design.frame import Frame
+from .._design.limits import announced_memory
+from .._design.outcome import read_vector, read_weights
+from .._design.specification import Specification
 from .._engine.families import Cumulative, Family, Layout, ZeroInflated
 from .._engine.families.cumulative import level_contrasts
 from .._engine.maximum_likelihood import maximum_likelihood
@@ -52,14 +57,26 @@ class OrdinalModel(ClassifierMixin, Model):
         ndarray of shape (n_rows, n_levels)
         """
         levels = self._fitted.design.ordinal
-        return levels.spread(Predictor(self._fitted, X, kind).probabilities())[
-            np.argsort(levels.labels)
-        ].T
+        with announced_memory():
+            probabilities = levels.spread(Predictor(self._fitted, X, kind).probabilities())
+            return probabilities[np.argsort(levels.labels)].T
 
     def predict(self, X: Any, *, kind: str = "marginal") -> Array:
         """The likeliest level. ``kind`` is as in `predict_proba`."""
         likeliest = self.predict_proba(X, kind=kind).argmax(axis=1)
         return self.classes_[likeliest]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose level is the predicted one (accuracy)."""
+        # scikit-learn's own takes levels such as 0.5 for a continuous outcome.
+        predicted, frame = self.predict(X), Frame(X)
+        observed = read_vector(y, frame, "y")
+        require_complete({}, observed)
+        observed = uncategorised(observed)
+        if is_numeric(observed) != (predicted.dtype.kind != "O"):
+            self._fitted.design.ordinal.positions(observed)
+        hits = predicted == observed.to_numpy()
+        return float(np.average(hits, weights=read_weights(sample_weight, frame)))
 
     def predict_expected(self, X: Any, *, kind: str = "marginal") -> Array:
         """The mean level; words count 0, 1, 2, ... ``kind`` is as in `predict_proba`."""

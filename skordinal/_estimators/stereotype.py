@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._design.design import Design, Specification
+from .._design.design import Design
+from .._design.specification import Specification
 from .._engine.families import Layout, Stereotype
 from .._engine.rows import Array, Rows
 from .._engine.runtime import small_products

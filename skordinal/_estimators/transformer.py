@@ -9,14 +9,16 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._design.columns import TimeAxis, require_complete
+from .._design.coding import Coding
+from .._design.columns import require_complete
 from .._design.data import Schema
 from .._design.effects import Effect, expand
 from .._design.frame import Frame, listed
-from .._design.limits import MAX_DEGREE, check_size
+from .._design.limits import MAX_DEGREE, announced_memory, check_size
 from .._design.outcome import read_weights
 from .._design.spline import Spline, distinct_times
-from .._design.terms import Coding, parse_covariates
+from .._design.terms import parse_covariates
+from .._design.time import TimeAxis
 from .._engine.rows import Array
 from . import checks
 from .base import forget_fit, record_columns
@@ -65,6 +67,7 @@ class BSplineTimeInteraction(TransformerMixin, BaseEstimator):
         self.degree = degree
         self.include_bias = include_bias
 
+    @announced_memory()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Place the knots and learn the categories, from the rows whose weight is not zero."""
         forget_fit(self)
@@ -73,6 +76,8 @@ class BSplineTimeInteraction(TransformerMixin, BaseEstimator):
             checks.count("degree", self.degree, 0, MAX_DEGREE),
         )
         frame = Frame(X)
+        for name in frame.names:
+            frame.resolve(name)
         schema, time = (
             Schema(frame.names, frame.is_frame, type(self).__name__),
             frame.resolve(self.time, "time"),
@@ -83,10 +88,11 @@ class BSplineTimeInteraction(TransformerMixin, BaseEstimator):
             frame = frame.keep(weights > 0, sources)
         require_complete({name: frame.column(name) for name in sources})
         coding.time = TimeAxis.of(time, frame.column(time))
-        coding.fit(frame)
         spline = Spline.over(
             distinct_times(coding.time.numbers(frame.column(time)), time), n_knots, degree, time
         )
+        check_size(len(frame), spline.size * (1 + sum(coding.survey(frame))))
+        coding.fit(frame)
         check_size(len(frame), spline.size * (1 + len(coding.columns)))
         self._state = schema, coding, spline
         if taken := [name for name in self._new_columns(schema.names) if name in schema.names]:
@@ -118,6 +124,7 @@ class BSplineTimeInteraction(TransformerMixin, BaseEstimator):
             order += [name for name in new if new[name] == own] if own in replaced else [shown]
         return order
 
+    @announced_memory()
     def transform(self, X: Any) -> Any:
         """Expand the rows. Outside the training times the basis holds its edge values."""
         check_is_fitted(self)

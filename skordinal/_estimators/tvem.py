@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 from sklearn.base import RegressorMixin
 
-from .._design.design import Design, Specification
-from .._design.limits import MAX_DEGREE, MAX_POINTS
+from .._design.design import Design
+from .._design.limits import MAX_DEGREE, MAX_POINTS, check_nodes
+from .._design.specification import Specification
 from .._engine.families import Family, Layout
 from .._engine.gaussian import least_squares
 from .._engine.pseudo_likelihood import pseudo_likelihood
@@ -210,7 +211,7 @@ class TimeVaryingOrdinalRegressor(TimeVaryingModel, CumulativeModel):
 
     def _options(self, specification: Specification) -> Options:
         options, method, n_points = super()._options(specification), self._method(), None
-        if self.n_quadrature_points != "auto":
+        if not (isinstance(self.n_quadrature_points, str) and self.n_quadrature_points == "auto"):
             most = MAX_POINTS[max(specification.n_random_effects, 1)]
             n_points = checks.count(
                 'n_quadrature_points, unless "auto",', self.n_quadrature_points, 1, most
@@ -220,9 +221,11 @@ class TimeVaryingOrdinalRegressor(TimeVaryingModel, CumulativeModel):
         ):
             raise ValueError('nonproportional and zero_inflation need method="quadrature".')
         structure = replace(options.structure, unbounded=method.endswith("unbounded"))
-        return Options(structure, n_points=n_points, n_jobs=self.n_jobs)
+        return Options(structure, n_points=n_points, n_jobs=checks.jobs(self.n_jobs))
 
     def _solve(self, layout: Family, rows: Rows, options: Options) -> Fit:
+        if options.n_points and len(rows.random):
+            check_nodes(len(rows.whole.sizes), options.n_points ** len(rows.random))
         if self._method().startswith("pseudo"):
             return pseudo_likelihood(layout, rows, options)
         return super()._solve(layout, rows, options)

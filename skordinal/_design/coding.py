@@ -1,0 +1,230 @@
+"""Terms as numeric columns. Formulaic codes interactions and expressions; the rest is direct."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from formulaic import SimpleFormula
+from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.parser.types import Factor, Term
+
+from .._engine.rows import Array
+from .columns import (
+    categories_of,
+    category_codes,
+    floats,
+    is_numeric,
+    is_temporal,
+    mostly_numbers,
+    text_numbers_error,
+    too_varied,
+    uncategorised,
+)
+from .factors import CONTEXT, Part, alias
+from .frame import Frame, counted, listed
+from .terms import Parsed, term_label
+from .time import TimeAxis, as_temporal
+
+
+class Column(NamedTuple):
+    """One coded covariate, with the term that it came from."""
+
+    name: str
+    term: Parsed
+
+
+@dataclass
+class Coding:
+    """Codes terms the same way at fit and at predict. Call `survey`, then `fit`."""
+
+    terms: list[Parsed]
+    time: TimeAxis | None = None
+    columns: list[Column] = field(default_factory=list)
+    categories: dict[Hashable, list[Any]] = field(default_factory=dict)
+    #: The columns that are categories even without C(), and whether each is ordered.
+    _text: dict[Hashable, bool] = field(default_factory=dict)
+    _spec: Any = None
+    #: Where each column stands in formulaic's matrix. Its intercept, 0, stands for zeros.
+    _places: list[int] = field(default_factory=list)
+
+    @property
+    def _parts(self) -> list[Part]:
+        return [part for term in self.terms for part in term]
+
+    @cached_property
+    def sources(self) -> list[Hashable]:
+        """The columns of X in use."""
+        return list(dict.fromkeys(name for part in self._parts for name in part.columns))
+
+    def survey(self, frame: Frame) -> list[int]:
+        """Learn the categories, and return how many columns each term needs at least."""
+        declared = {name for part in self._parts for name in part.as_categories}
+        bare = {part.columns[0] for part in self._parts if part.is_column}
+        for name in self.sources:
+            values = frame.column(name)
+            is_time = self.time is not None and name == self.time.name
+            if not is_time and not is_numeric(values):
+                is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
+                if not is_categorical and (name in bare or name not in declared):
+                    _require_categories(name, values)
+                self._text[name] = is_categorical and values.cat.ordered
+            if name in self._text or name in declared:
+                self.categories[name] = categories_of(name, values)
+        return [prod(map(self._width, term)) for term in self.terms]
+
+    def _width(self, part: Part) -> int:
+        names = (
+            [n for n in part.columns if n in self._text] if part.is_column else part.as_categories
+        )
+        return prod(max(len(self.categories[name]) - 1, 1) for name in names)
+
+    def fit(self, frame: Frame) -> Array:
+        """Learn any state of the transforms, and return the coded columns."""
+        if all(len(term) == 1 and term[0].is_column for term in self.terms):
+            for term in self.terms:
+                (name,), text = term[0].columns, term[0].text
+                others = self.categories[name][1:] if name in self._text else []
+                names = [f"{text}[T.{category}]" for category in others] or [text]
+                self.columns += [Column(name, term) for name in names]
+            coded = self.transform(frame)
+        else:
+            coded = self._fit_formula(frame)
+        if len({column.name for column in self.columns}) < len(self.columns):
+            name = Counter(column.name for column in self.columns).most_common(1)[0][0]
+            raise ValueError(f"Two terms would both be called {name!r}. Rename a column of X.")
+        return coded
+
+    def _numbers(self, frame: Frame, name: Hashable) -> Array:
+        values = frame.column(name)
+        if self.time is not None and name == self.time.name:
+            return self.time.numbers(values)
+        values = uncategorised(values)
+        if not is_numeric(values):
+            raise text_numbers_error(f"The covariate {name!r}", values.astype(object))
+        return floats(values)
+
+    def transform(self, frame: Frame) -> Array:
+        """The coded columns: shape (columns, rows)."""
+        if self._spec is not None:
+            return self._finite(self._materialise(self._spec, frame))
+        coded, row = np.empty((len(self.columns), len(frame))), 0
+        for (part,) in self.terms:
+            (name,), width = part.columns, self._width(part)
+            if name in self._text:
+                codes = category_codes(name, frame.column(name), self.categories[name])
+                coded[row : row + width] = codes == np.arange(1, width + 1)[:, None]
+            else:
+                coded[row] = self._numbers(frame, name)
+            row += width
+        return coded
+
+    def _restore(self, text: str) -> str:
+        """Put the user's own spelling in place of the aliases."""
+        texts = {alias(name): str(name) for name in self.sources}
+        texts |= {part.code: part.text for part in self._parts}
+        pattern = "|".join(map(re.escape, sorted(texts, key=len, reverse=True)))
+        return re.sub(pattern, lambda match: texts[match[0]], text)
+
+    def _fit_formula(self, frame: Frame) -> Array:
+        def factor(part: Part) -> Factor:
+            return Factor(part.code, eval_method="lookup" if part.is_column else "python")
+
+        own = {Term([factor(part) for part in term]): term for term in self.terms}
+        formula = SimpleFormula([Term([Factor("1", eval_method="literal")]), *own])
+        matrix = self._materialise(formula, frame)
+        self._spec = matrix.model_spec
+        names = self._restore("\0".join(self._spec.column_names)).split("\0")
+        for term, indices in list(self._spec.term_indices.items())[1:]:
+            # Formulaic drops a factor of one category. As zeros, it is named as constant.
+            self._places += indices or [0]
+            labels = [names[index] for index in indices] or [term_label(own[term])]
+            self.columns += [Column(label, own[term]) for label in labels]
+        coded = self._finite(matrix)
+        for term in self.terms:
+            if any(part.may_pool_rows for part in term):
+                self._require_rows_apart(term, frame, coded)
+        return coded
+
+    def _require_rows_apart(self, term: Parsed, frame: Frame, coded: Array) -> None:
+        """Refuse a term that a row on its own would not get, since predictions would be wrong."""
+        own = [index for index, column in enumerate(self.columns) if column.term == term]
+        first = coded[own[0]]
+        for row in (first.argmin(), first.argmax()):
+            try:
+                alone = self.transform(frame.keep(np.arange(len(frame)) == row, self.sources))
+                if np.allclose(alone[own, 0], coded[own, row], 1e-9, 1e-9 * np.ptp(first)):
+                    continue
+            except ValueError:
+                pass
+            raise ValueError(
+                f"The term {term_label(term)!r}, or another, depends on the other rows of X, so it "
+                "would mean something else at predict. Use center() or scale(), which remember "
+                "the training data, or compute it as a column of X."
+            )
+
+    def _materialise(self, source: Any, frame: Frame) -> Any:
+        data = {}
+        for name in self.sources:
+            if name not in self.categories:
+                data[alias(name)] = self._numbers(frame, name)
+                continue
+            categories = self.categories[name]
+            codes = category_codes(name, frame.column(name), categories)
+            data[alias(name)] = (
+                pd.Categorical.from_codes(codes, categories, self._text[name])
+                if name in self._text
+                else np.array(categories)[codes]
+            )
+        table = pd.DataFrame(data, index=pd.RangeIndex(len(frame)), copy=False)
+        settings = {} if source is self._spec else {"output": "numpy", "na_action": "ignore"}
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("error", DataMismatchWarning)
+            try:
+                return source.get_model_matrix(table, context=CONTEXT, **settings)
+            except (FormulaicError, DataMismatchWarning, TypeError, ValueError) as error:
+                formula = " + ".join(map(term_label, self.terms))
+                raise ValueError(
+                    f"The formula {formula!r} cannot be evaluated on X: {self._restore(str(error))}"
+                ) from None
+
+    def _finite(self, matrix: Any) -> Array:
+        coded = np.asarray(matrix, dtype=float).T[self._places]
+        coded[np.equal(self._places, 0)] = 0
+        bad = ~np.isfinite(coded)
+        if bad.any():
+            names = [self.columns[index].name for index in np.flatnonzero(bad.any(axis=1))]
+            n_rows = counted(bad.any(axis=0).sum(), "row")
+            raise ValueError(
+                f"The term {listed(names)} is NaN or inf in {n_rows}, as from the log of zero. "
+                "Change the expression, or drop those rows."
+            )
+        return np.ascontiguousarray(coded)
+
+
+def _require_categories(name: Hashable, values: pd.Series) -> None:
+    """Refuse a column that is not numeric, and does not look like categories either."""
+    what = f"The covariate {name!r}"
+    quoted = name if str(name).isidentifier() else f"`{name}`"
+    cure = f" If categories were meant, write C({quoted}) in a formula, or use .astype('category')."
+    if is_temporal(as_temporal(values)):
+        raise ValueError(
+            f"{what} holds dates or durations. Convert it to a number, such as days since a "
+            f"start.{cure}"
+        )
+    if mostly_numbers(values):
+        raise text_numbers_error(what, values, cure)
+    if too_varied(distinct := values.unique(), len(values)):
+        raise ValueError(
+            f"{what} has {len(distinct):,} different texts in {len(values):,} rows, such as "
+            f"{listed(distinct[:3])}. Convert it if they are dates or numbers with units, pass it "
+            f"as subject= if they are ids, or leave it out.{cure}"
+        )
