@@ -7,24 +7,41 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from .newton import Evaluation, Maximum
 from .rows import Array
 
+#: Sizes of a curve's steps, in standard errors of the best determined of them.
+SIZES = np.geomspace(0.3, 1e5, 28)
+
 
 @cache
-def priors(n_steps: int) -> tuple[Array, Array, Array]:
-    """Priors for the steps between a curve's neighbouring spline coefficients.
+def priors(n_steps: int) -> tuple[Array, Array]:
+    """Normal priors for the steps between a curve's neighbouring spline coefficients.
 
-    Returns roots of their covariances (shapes, steps, steps), their sizes, and the log prior
-    weight of each (shape, size).
+    Four shapes let the slope change smoothly, two of them most at the ends. Twelve more confine
+    the change to one stretch of time, as a step or a peak does. The prior on the size is flat
+    in its log, but falls off where the data could not tell the curve from a constant: that
+    keeps a real bend from being flattened, and the intervals honest.
+
+    Returns roots of the covariances (shapes, steps, steps), and log weights (shapes, sizes).
     """
     position = (np.arange(n_steps) + 0.5) / n_steps
-    distance = position[:, None] - position
-    covariances = [np.exp(-0.5 * (distance / length) ** 2) for length in (0.1, 0.2, 0.4)]
-    roots = np.linalg.cholesky(np.array(covariances) + 1e-6 * np.eye(n_steps)) / n_steps
-    sizes = np.geomspace(1e-2, 1e2, 25)
-    return roots, sizes, np.zeros((len(roots), len(sizes)))
+
+    def smooth(length: float, ends: float = 0.0) -> Array:
+        spread = 1 + ends * (2 * position - 1) ** 2
+        return np.exp(-(((position[:, None] - position) / length) ** 2) / 2) * np.outer(
+            spread, spread
+        )
+
+    shapes = [smooth(0.1), smooth(0.2), smooth(0.15, ends=3), smooth(0.3, ends=5)]
+    log_weights = [0.0] * len(shapes)
+    for centre in (np.arange(12) + 0.5) / 12:
+        shapes.append(np.diag(np.exp(-(((position - centre) / 0.08) ** 2))) + 0.002 * smooth(0.2))
+        log_weights.append(-2.0)
+    roots = np.linalg.cholesky(np.array(shapes) + 1e-6 * np.eye(n_steps))
+    return roots, np.array(log_weights)[:, None] + 2 * np.log(SIZES / (SIZES + 10))
 
 
 class Smoothing(NamedTuple):
@@ -102,8 +119,10 @@ class Smoother:
 
 def _positive(information: Array) -> Array:
     """The information with the signs of its eigenvalues dropped."""
+    if not lapack.dpotrf(information)[1]:
+        return information
     values, vectors = np.linalg.eigh(information)
-    return information if values[0] >= 0 else (vectors * np.abs(values)) @ vectors.T
+    return (vectors * np.abs(values)) @ vectors.T
 
 
 def _average(information: Array, pull: Array) -> tuple[Array, Array]:
@@ -112,12 +131,13 @@ def _average(information: Array, pull: Array) -> tuple[Array, Array]:
     Returns the precision that reproduces the posterior mean, and the covariance of the priors'
     separate posterior means about it.
     """
-    roots, sizes, log_prior = priors(len(pull))
+    roots, log_prior = priors(len(pull))
     values, vectors = np.linalg.eigh(roots.swapaxes(1, 2) @ information @ roots)
-    axes = roots @ vectors
+    axes, values = roots @ vectors, np.maximum(values, 0)[:, None]
     signal = (pull @ axes)[:, None]
-    shrinkage = 1 / (1 + sizes[:, None] ** 2 * np.maximum(values, 0)[:, None])
-    variances = sizes[:, None] ** 2 * shrinkage
+    scales = SIZES[:, None] ** 2 / np.maximum(values[..., -1:], 1e-4)
+    shrinkage = 1 / (1 + scales * values)
+    variances = scales * shrinkage
     log_weights = log_prior + (np.log(shrinkage) + variances * signal**2).sum(axis=-1) / 2
     weights = np.exp(log_weights - log_weights.max())
     weights /= weights.sum()

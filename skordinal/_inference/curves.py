@@ -36,7 +36,8 @@ def find_effect(fitted: Fitted, term: Any) -> Effect:
     ]
     if len(found) != 1:
         raise ValueError(
-            f"{term!r} is not one term of the model. Choose from {listed([e.name for e in design.effects], 20)}."
+            f"{term!r} is not one term of the model. Choose from "
+            f"{listed([e.name for e in design.effects], 20)}."
         )
     return found[0]
 

@@ -84,6 +84,7 @@ class Fitted:
             maximum.status,
             fit.n_points,
             fit.ties,
+            maximum.penalty,
             lost_df,
         )
         return cls(
@@ -185,6 +186,7 @@ class FitSummary(NamedTuple):
     status: str
     n_points: int
     ties: Array
+    penalty: Array
     #: What the penalty takes from each learned curve, keyed as in `learned_curves`.
     lost_df: dict[tuple[int | None, int], float]
 

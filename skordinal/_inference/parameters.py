@@ -50,7 +50,7 @@ def as_frame(columns: dict[str, Array], names: list[str]) -> pd.DataFrame:
 
 
 def effects(fitted: Fitted, chosen: Iterable[Effect]) -> Quantities:
-    """The coefficients of some effects, with a row for each reading of those that differ by level."""
+    """Some effects' coefficients, with a row for each reading of those that differ by level."""
     groups = []
     for effect in chosen:
         estimable = fitted.estimable(effect, np.eye(effect.size))

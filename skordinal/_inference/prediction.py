@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,20 +19,28 @@ from .fitted import Fitted
 KINDS = ("marginal", "subject", "blup", "zero")
 
 
-@cache
-def _grid(steps_per_unit: int) -> tuple[Array, Array]:
-    nodes = np.arange(-7 * steps_per_unit // 2, 7 * steps_per_unit // 2 + 1) * 2 / steps_per_unit
-    nodes -= nodes.mean()
+def normal_grid(largest_sd: float) -> tuple[Array, Array]:
+    """Nodes and weights, (nodes, 1), that average a logistic curve over a normal effect.
+
+    The trapezoid rule errs by about exp(-2 pi² / step), with the step in logits.
+    """
+    nodes = np.linspace(-6.6, 6.6, 1 + 2 * int(np.ceil(6.6 * max(largest_sd / 0.8, 1.35))))
     weights = np.exp(-(nodes**2) / 2)
     return nodes[:, None], (weights / weights.sum())[:, None]
 
 
-def normal_grid(largest_sd: float) -> tuple[Array, Array]:
-    """Nodes and weights, (nodes, 1), that average a logistic curve over a normal effect.
+def random_spread(fitted: Fitted, parameters: Array, rows: Rows) -> Array:
+    """The standard deviation of each row's random part, over subjects."""
+    variance = np.sum(fitted.random_covariance(parameters) @ rows.random * rows.random, axis=0)
+    return np.sqrt(np.maximum(variance, 0))
 
-    The trapezoid rule errs by exp(-2 pi² / step) with the step in logits, here at most 0.75.
-    """
-    return _grid(max(3, int(np.ceil(2 * largest_sd / 0.75))))
+
+def population_nodes(fitted: Fitted, parameters: Array, rows: Rows) -> tuple[Array, Array]:
+    """Shifts (nodes, rows) and weights (nodes, 1) that average over all subjects."""
+    if not fitted.is_mixed:
+        return np.zeros((1, len(rows))), np.ones((1, 1))
+    nodes, weights = normal_grid(random_spread(fitted, fitted.parameters, rows).max())
+    return nodes * random_spread(fitted, parameters, rows), weights
 
 
 def require_real_variance(fitted: Fitted) -> Array:
@@ -42,7 +49,8 @@ def require_real_variance(fitted: Fitted) -> Array:
     if np.linalg.eigvalsh(covariance)[0] < -1e-10:
         raise ValueError(
             "The estimated variance of the random effects is negative, so there is no distribution "
-            'of subjects to average over or draw from. Use kind="blup" or kind="zero", or refit with method="pseudo_likelihood".'
+            'of subjects to average over or draw from. Use kind="blup" or kind="zero", or refit '
+            'with method="pseudo_likelihood".'
         )
     return cholesky(covariance[..., None])[..., 0]
 
@@ -66,18 +74,12 @@ class Predictor:
             require_real_variance(fitted)
         if n_crossed := int(fitted.family.crosses(fitted.parameters, self.rows).sum()):
             warnings.warn(
-                f"The cumulative curves cross in {counted(n_crossed, 'row')} beyond the training data. "
-                "Their cumulative probabilities were sorted, so that none is negative; treat them as extrapolation.",
+                f"The cumulative curves cross in {counted(n_crossed, 'row')} beyond the training "
+                "data. Their cumulative probabilities were sorted, so that none is negative; treat "
+                "them as extrapolation.",
                 CrossingWarning,
                 stacklevel=4,
             )
-
-    def _spread(self, parameters: Array, rows: Rows) -> Array:
-        """The standard deviation of each row's random part, over subjects."""
-        variance = np.sum(
-            self.fitted.random_covariance(parameters) @ rows.random * rows.random, axis=0
-        )
-        return np.sqrt(np.maximum(variance, 0))
 
     def own_effects(self, index: Array | slice = slice(None)) -> tuple[Array, Array]:
         """Each row's estimated random part, and its loadings on the subject's posterior root."""
@@ -106,8 +108,7 @@ class Predictor:
         if posterior is None or self.kind in ("zero", "blup"):
             return self.own_effects(index)[0][None], np.ones((1, 1))
         if not known:
-            nodes, weights = normal_grid(self._spread(self.fitted.parameters, rows).max())
-            return nodes * self._spread(parameters, rows), weights
+            return population_nodes(self.fitted, parameters, rows)
         mode, loadings = self.own_effects(index)
         if posterior.weights is None:
             spread = np.linalg.norm(loadings, axis=0)
@@ -147,7 +148,7 @@ class Predictor:
 def draw(
     fitted: Fitted, rows: Rows, subjects: Array | None, generator: np.random.Generator
 ) -> Array:
-    """Simulate new subjects: probabilities (levels, rows) given their effects, or a linear outcome."""
+    """Draw new subjects; return their probabilities (levels, rows), or a linear outcome."""
     shift = np.zeros(len(rows))
     if fitted.is_mixed and subjects is not None:
         effects = require_real_variance(fitted) @ generator.standard_normal(

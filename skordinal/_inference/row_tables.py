@@ -74,8 +74,8 @@ def contrast(fitted: Fitted, X1: Any, X0: Any, confidence: float) -> pd.DataFram
     n_rows, design, layout = max(len(side.rows) for side in sides), fitted.design, fitted.layout
     if any(len(side.rows) not in (1, n_rows) for side in sides):
         raise ValueError(
-            f"X1 has {len(sides[0].rows):,} rows and X0 has {len(sides[1].rows):,}. They are compared "
-            "row by row, so give as many of each, or one row."
+            f"X1 has {len(sides[0].rows):,} rows and X0 has {len(sides[1].rows):,}. They are "
+            "compared row by row, so give as many of each, or one row."
         )
 
     def interval(estimate: Array, jacobian: Array) -> list[Array]:

@@ -64,7 +64,8 @@ def _facts(fitted: Fitted) -> dict[str, str]:
     facts["Method"] = "penalised " * bool(fitted.options.curves) + _METHODS[fitted.method]
     if result.n_points:
         facts["Method"] += (
-            f", adaptive quadrature ({' x '.join([str(result.n_points)] * structure.n_effects)} points)"
+            f", adaptive quadrature ({' x '.join([str(result.n_points)] * structure.n_effects)} "
+            "points)"
         )
     clusters = (
         f", clustered on {design.subjects.name}, with t and F tests" if design.subjects else ""
@@ -97,7 +98,8 @@ def _notes(fitted: Fitted) -> list[str]:
         notes[0] += ", highest level against lowest." if hasattr(fitted.layout, "scores") else "."
     if design.time is not None:
         notes.append(
-            "Each curve is tested against being zero throughout and against being constant; edf is its effective degrees of freedom."
+            "Each curve is tested against being zero throughout and against being constant; edf is "
+            "its effective degrees of freedom."
         )
     if design.is_inflated:
         notes.append(
@@ -110,19 +112,23 @@ def _notes(fitted: Fitted) -> list[str]:
             notes.append("The intercept's variance and the ICC are at the mean time.")
         if smallest < -1e-10:
             notes.append(
-                "A variance is negative: rows of one subject are less alike than rows of different ones."
+                "A variance is negative: rows of one subject are less alike than rows of different "
+                "ones."
             )
         elif smallest < 1e-10:
             notes.append(
-                "A variance is zero or a correlation is +1 or -1. The fit is valid; a simpler structure may do as well."
+                "A variance is zero or a correlation is +1 or -1. The fit is valid; a simpler "
+                "structure may do as well."
             )
         if fitted.cov_type == "model" and (result.n_subjects or 0) < FEW_SUBJECTS:
             notes.append(
-                f'With under {FEW_SUBJECTS} subjects, model-based errors of effects between subjects run small; compare cov_type="sandwich".'
+                f"With under {FEW_SUBJECTS} subjects, model-based errors of effects between "
+                'subjects run small; compare cov_type="sandwich".'
             )
     if len(result.ties):
         notes.append(
-            "Some scores are tied, and standard errors hold the ties fixed. score_table gives intervals that are valid at a tie."
+            "Some scores are tied, and standard errors hold the ties fixed. score_table gives "
+            "intervals that are valid at a tie."
         )
     if is_weak(fitted):
         notes.append(

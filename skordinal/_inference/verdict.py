@@ -39,13 +39,14 @@ def _failure(fitted: Fitted) -> Warning | None:
             fitted.design.time is not None
         )
         return SeparationWarning(
-            f"{opening} Some levels are predicted perfectly by {listed(_unbounded_terms(fitted))}, whose "
-            f"intervals are unbounded. Merge sparse levels or categories, or drop the term.{fewer}"
+            f"{opening} Some levels are predicted perfectly by {listed(_unbounded_terms(fitted))}, "
+            "whose intervals are unbounded. Merge sparse levels or categories, or drop the "
+            f"term.{fewer}"
         )
     if status == "unidentified":
         return IdentificationWarning(
-            f"{opening} The data cannot identify zero inflation apart from {listed(_unbounded_terms(fitted))}. "
-            "Simplify zero_inflation, or remove it."
+            f"{opening} The data cannot identify zero inflation apart from "
+            f"{listed(_unbounded_terms(fitted))}. Simplify zero_inflation, or remove it."
         )
     cure = "Raise max_iter, or simplify" if status == "max_iter" else "Simplify"
     return ConvergenceWarning(f"{opening} Do not report these estimates. {cure} the model.")
@@ -63,20 +64,21 @@ def problems(fitted: Fitted) -> list[Warning]:
     parts = (design.location, design.by_level, design.inflation)
     if aliased := list(dict.fromkeys(name for part in parts for name in part.aliased_names())):
         found.append(CollinearityWarning(
-            f"{listed(aliased, 20)} is constant, or collinear with earlier terms, at least at some times. "
-            "What the data cannot estimate is left out and shown as NaN. Remove or combine terms."
+            f"{listed(aliased, 20)} is constant, or collinear with earlier terms, at least at some "
+            "times. What the data cannot estimate is left out and shown as NaN. Remove or combine "
+            "terms."
         ))  # fmt: skip
     if design.levels is not None and not design.levels.occurs.all():
         found.append(EmptyLevelWarning(
-            f"The level {listed(design.levels.labels[~design.levels.occurs])} never occurs. It has no "
-            "parameter and is predicted with probability 0."
+            f"The level {listed(design.levels.labels[~design.levels.occurs])} never occurs. It has "
+            "no parameter and is predicted with probability 0."
         ))  # fmt: skip
     if not isinstance(failure, IdentificationWarning) and (
         _vague_inflation(fitted) or _inflation_takes_all(fitted)
     ):
         found.append(IdentificationWarning(
-            "The data cannot identify the zero inflation: a model with none of it, or one in which it "
-            "explains every lowest answer, fits about as well. Do not interpret its estimates; "
+            "The data cannot identify the zero inflation: a model with none of it, or one in which "
+            "it explains every lowest answer, fits about as well. Do not interpret its estimates; "
             "simplify zero_inflation, or remove it."
         ))  # fmt: skip
     return found

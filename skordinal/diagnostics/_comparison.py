@@ -1,0 +1,68 @@
+"""Information criteria of several models, side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ._models import require_likelihood, require_same_rows, unwrap
+
+
+def compare_models(models: Mapping[Any, Any]) -> pd.DataFrame:
+    """Compare fits of the same rows and outcome by AIC and BIC.
+
+    BIC uses one ``n`` for all: the number of subjects if every model has the same ones, and
+    otherwise the number of rows. A fit that did not converge has no criteria.
+
+    Parameters
+    ----------
+    models : dict
+        Fitted models, Pipelines or searches, by name.
+
+    Returns
+    -------
+    DataFrame indexed by name
+        ``log_likelihood``, ``n_parameters``, ``aic``, ``bic``, each criterion's distance from the
+        best (``delta_aic``, ``delta_bic``), ``n`` and ``converged``.
+
+    Examples
+    --------
+    >>> from skordinal import OrderedStereotypeClassifier, ProportionalOddsClassifier
+    >>> from skordinal.datasets import load_tvsfp
+    >>> data = load_tvsfp().frame
+    >>> models = {
+    ...     "stereotype": OrderedStereotypeClassifier("cc * tv").fit(data, data["thks4"]),
+    ...     "odds": ProportionalOddsClassifier("cc * tv").fit(data, data["thks4"]),
+    ... }
+    >>> compare_models(models)[["aic", "bic"]].idxmin().tolist()
+    ['stereotype', 'odds']
+    """
+    if not isinstance(models, Mapping) or not models:
+        raise TypeError('compare_models takes a dict of fitted models, such as {"odds": model}.')
+    fits = {name: unwrap(model)[1] for name, model in models.items()}
+    first_name, first = next(iter(fits.items()))
+    for name, fitted in fits.items():
+        require_same_rows(first, fitted, f"{first_name!r} and {name!r}")
+        require_likelihood(fitted, f"Comparing {name!r}")
+    n_subjects = {fitted.fit_summary.n_subjects for fitted in fits.values()}
+    n = (len(n_subjects) == 1 and n_subjects.pop()) or first.design.n_rows
+    converged = np.array([fitted.fit_summary.status == "converged" for fitted in fits.values()])
+    table = pd.DataFrame(
+        [
+            (
+                f.fit_summary.log_likelihood,
+                f.fit_summary.n_parameters,
+                f.aic,
+                f.criterion(np.log(n)),
+            )
+            for f in fits.values()
+        ],
+        pd.Index(list(fits), name="model", tupleize_cols=False),
+        ["log_likelihood", "n_parameters", "aic", "bic"],
+    )
+    table.loc[~converged, ["aic", "bic"]] = np.nan
+    deltas = {f"delta_{name}": table[name] - table[name].min() for name in ("aic", "bic")}
+    return table.assign(**deltas, n=n, converged=converged)

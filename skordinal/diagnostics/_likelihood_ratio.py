@@ -1,0 +1,213 @@
+"""The likelihood-ratio test of nested fits, with the right null law for each kind of nesting."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc
+
+from .._engine.families import BaselineCategory, Stereotype
+from .._engine.rows import Rows
+from .._inference.fitted import Fitted
+from .._inference.stereotype import has_free_scores, is_weak
+from ._models import irregular_scores, require_same_rows, require_true_likelihood, unwrap
+from ._result import TestResult
+from ._simulation import Simulator, bootstrap_pvalue
+
+NAME = "Likelihood-ratio test"
+
+
+def likelihood_ratio_test(
+    reduced: Any,
+    full: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    n_resamples: int = 999,
+    random_state: Any = 0,
+) -> TestResult:
+    """Test a model against one that contains it.
+
+    One added random effect gets the 50:50 chi-squared mixture. Added zero inflation, two added
+    random effects and learned smoothness need a parametric bootstrap, and so the data. Tied or
+    barely identified stereotype scores get the bootstrap if the data are given, and otherwise
+    a conservative chi-squared law.
+
+    Parameters
+    ----------
+    reduced, full : fitted models, or Pipelines or searches that end in one
+    X, y, sample_weight : optional
+        The training data.
+    n_resamples : int, default=999
+        The most simulations that a bootstrap runs.
+    random_state : int or Generator, default=0
+
+    Returns
+    -------
+    TestResult
+
+    Examples
+    --------
+    >>> from skordinal import ProportionalOddsClassifier, TrendOddsClassifier
+    >>> from skordinal.datasets import load_tvsfp
+    >>> data = load_tvsfp().frame
+    >>> reduced = ProportionalOddsClassifier("cc * tv").fit(data, data["thks4"])
+    >>> full = TrendOddsClassifier("cc * tv").fit(data, data["thks4"])
+    >>> round(likelihood_ratio_test(reduced, full).pvalue, 4)
+    0.2442
+    """
+    if (X is None) != (y is None):
+        raise ValueError("Give both X and y, the training data, or neither.")
+    (_, small, X_small), (_, large, X_large) = unwrap(reduced, X), unwrap(full, X)
+    require_same_rows(small, large, "The two models")
+    for fitted in (small, large):
+        require_true_likelihood(fitted, NAME)
+    designs = None if X is None else _aligned_rows(small, large, X_small, X_large, y, sample_weight)
+    if reason := _not_nested(small, large, designs):
+        raise ValueError(
+            f"The reduced model is not nested in the full one: {reason}. Use compare_models for "
+            "models that are not nested."
+        )
+    return nested_test(unwrap(reduced)[0], unwrap(full)[0], designs, n_resamples, random_state)
+
+
+def _aligned_rows(
+    small: Fitted, large: Fitted, X_small: Any, X_large: Any, y: Any, sample_weight: Any
+) -> list[Rows]:
+    """Both models' training rows, grouped by the full model's subjects."""
+    design = copy.copy(small.design)
+    design.subjects = design.subjects or large.design.subjects
+    return [
+        design.replay(X_small, y, sample_weight).rows,
+        large.design.replay(X_large, y, sample_weight).rows,
+    ]
+
+
+def _not_nested(small: Fitted, large: Fitted, designs: list[Rows] | None) -> str:
+    """Why the first model is no special case of the second, as far as that can be told."""
+    inner, outer, gain = (
+        small.design,
+        large.design,
+        large.fit_summary.log_likelihood - small.fit_summary.log_likelihood,
+    )
+    if len(small.parameters) >= len(large.parameters):
+        return "it has as many parameters or more (give the reduced model first)"
+    if not _contains_family(small, large):
+        return "they are different kinds of model"
+    if small.options.structure.n_parameters > large.options.structure.n_parameters or (
+        small.is_mixed and small.fit_summary.n_subjects != large.fit_summary.n_subjects
+    ):
+        return "it has random effects that the full one lacks"
+    if inner.is_inflated > outer.is_inflated:
+        return "only it has zero inflation"
+    theirs = {effect.name: effect for effect in outer.effects}
+    for effect in inner.effects:
+        if (other := theirs.get(effect.name)) is None:
+            continue
+        if effect.spline is not None and (
+            other.spline is None or not other.spline.spans(effect.spline)
+        ):
+            return f"the curve of {effect.name!r} has knots or a degree that the full one's lacks"
+        if small.differs_by_level(effect) and not large.differs_by_level(other):
+            return f"only in it does the effect of {effect.name!r} differ by level"
+    if designs is not None:
+        own, available = (np.vstack([rows.location, rows.by_level]).T for rows in designs)
+        available = np.column_stack([np.ones(len(own)), available])
+        if (
+            own.size
+            and np.abs(own - available @ np.linalg.lstsq(available, own, rcond=None)[0]).max()
+            > 1e-4
+        ):
+            return "it has terms that the full one lacks"
+    elif (
+        inner.schema.is_frame
+        and outer.schema.is_frame
+        and (extra := [n for n in inner.sources if n not in outer.sources])
+    ):
+        return f"only it uses {extra[0]!r} (if the full model's terms span that, pass X and y)"
+    is_learned = small.options.curves or large.options.curves
+    return "it has the higher likelihood" if gain < -0.01 and not is_learned else ""
+
+
+def _contains_family(small: Fitted, large: Fitted) -> bool:
+    inner, outer = small.layout, large.layout
+    if inner.n_levels == 2 or (not small.design.effects and not small.is_mixed):
+        return True
+    if isinstance(inner, Stereotype) and isinstance(outer, Stereotype):
+        return has_free_scores(large) or np.array_equal(
+            np.asarray(inner.fixed_scores), np.asarray(outer.fixed_scores)
+        )
+    if isinstance(inner, Stereotype):
+        return isinstance(outer, BaselineCategory)
+    if isinstance(inner, BaselineCategory) or isinstance(outer, BaselineCategory | Stereotype):
+        return type(inner) is type(outer)
+    return inner.contrasts.shape[1] <= outer.contrasts.shape[1]
+
+
+def nested_test(
+    reduced: Any, full: Any, designs: list[Rows] | None, n_resamples: int, random_state: Any
+) -> TestResult:
+    """The test itself, of models known to be nested. ``designs`` are their training rows."""
+    small, large = reduced._fitted, full._fitted
+    statistic = max(2 * (large.fit_summary.log_likelihood - small.fit_summary.log_likelihood), 0.0)
+    df = len(large.parameters) - len(small.parameters)
+    result = TestResult(
+        NAME, "a better fit by the full model", statistic, df, float(chdtrc(df, statistic))
+    )
+    added = large.options.structure.n_effects - small.options.structure.n_effects
+    lawless = {
+        "no zero inflation is a boundary": large.design.is_inflated > small.design.is_inflated,
+        "two variances are at their boundary": added > 1,
+        "the smoothness is learned (integer n_knots avoid that)": small.options.curves
+        or large.options.curves,
+    }
+    why = next((reason for reason, holds in lawless.items() if holds), "")
+    if why and designs is None:
+        raise ValueError(
+            f"This likelihood ratio needs a parametric bootstrap, since {why}. Pass the training "
+            "data: likelihood_ratio_test(reduced, full, X, y)."
+        )
+    if why := why or _irregular(small, large):
+        note = f"The chi-squared law does not hold, since {why}."
+        if designs is None:
+            # Knowing the reduced model's scores could cost it no more than their number.
+            most = df + (small.layout.n_levels - 2) * has_free_scores(small)
+            note += " Pass X and y for a parametric bootstrap, which has more power."
+            return replace(
+                result,
+                pvalue=float(chdtrc(most, statistic)),
+                method="conservative chi-squared",
+                note=note,
+            )
+
+        def refitted(*drawn: Rows) -> float:
+            fits = [
+                m._solve(m._fitted.layout, rows, m._fitted.options)
+                for m, rows in zip((reduced, full), drawn, strict=True)
+            ]
+            return max(2 * (fits[1].maximum.value - fits[0].maximum.value), 0.0)
+
+        fields = bootstrap_pvalue(
+            statistic, refitted, Simulator(small, designs), n_resamples, random_state
+        )
+        return replace(result, note=note, **fields)
+    if added:
+        below = chdtrc(df - 1, statistic) if df > 1 else float(statistic < 1e-6)
+        note = f"Zero variance is a boundary, so the law mixes {df - 1} and {df} df equally."
+        return replace(
+            result, pvalue=float(result.pvalue + below) / 2, method="chi-squared mixture", note=note
+        )
+    return result
+
+
+def _irregular(small: Fitted, large: Fitted) -> str:
+    """Why a stereotype model's scores break the chi-squared law, if they do."""
+    if has_free_scores(small) and has_free_scores(large):
+        return irregular_scores(small) if is_weak(small) else ""
+    if has_free_scores(large) and not small.design.effects and not small.is_mixed:
+        return "without effects the scores are not identified"
+    return irregular_scores(small) or irregular_scores(large)

@@ -1,0 +1,82 @@
+"""Opens the models that diagnostics are given, and refuses those that will not do."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._estimators.base import Model
+from .._inference.fitted import Fitted
+from .._inference.stereotype import has_free_scores, is_weak
+from ..exceptions import STATUSES
+from ..metrics import _final_step
+
+
+def unwrap(estimator: Any, X: Any = None) -> tuple[Any, Fitted, Any]:
+    """The model inside any Pipeline or search, its fit, and X as it sees it."""
+    model, X = _final_step(estimator, X)
+    if not isinstance(model, Model):
+        raise TypeError(f"A fitted skordinal model is needed, not {type(model).__name__}.")
+    return model, model._fitted, X
+
+
+def require_converged(fitted: Fitted, test: str) -> None:
+    if (status := fitted.fit_summary.status) != "converged":
+        raise ValueError(
+            f"{test} needs a fit that converged; in this one, {STATUSES[status]}. See its summary."
+        )
+
+
+def require_ordinal(fitted: Fitted, test: str) -> None:
+    if fitted.design.levels is None:
+        raise ValueError(f"{test} is for ordinal models; this one is linear.")
+
+
+def require_likelihood(fitted: Fitted, test: str) -> None:
+    """Refuse a fit that has no log-likelihood to compare with another's."""
+    if fitted.design.sampling_weights:
+        raise ValueError(
+            f"{test} needs a likelihood, and a fit with fractional (sampling) weights has none. "
+            "Use the sandwich tests of coef_table and effect_tests."
+        )
+    if np.isnan(fitted.aic):
+        default = "ml" if fitted.design.levels is None else "quadrature"
+        raise ValueError(
+            f"{test} needs a likelihood that compares between models, and "
+            f'method="{fitted.method}" gives none. Refit with method="{default}".'
+        )
+
+
+def require_true_likelihood(fitted: Fitted, test: str) -> None:
+    """Also refuse a marginal fit, whose likelihood treats dependent rows as independent."""
+    require_converged(fitted, test)
+    require_likelihood(fitted, test)
+    if fitted.options.marginal:
+        raise ValueError(
+            f"{test} is not valid for a marginal fit (a subject, no random effects), which has no "
+            "true likelihood. Use the sandwich tests of coef_table and effect_tests, or add random "
+            "effects. To test for a random intercept, give the reduced model subject=None."
+        )
+
+
+def require_same_rows(first: Fitted, second: Fitted, names: str) -> None:
+    if (first.design.levels is None) != (second.design.levels is None):
+        raise ValueError(
+            f"{names} are a linear and an ordinal model. A density and a probability do not "
+            "compare; use held-out predictions instead."
+        )
+    if not first.design.fingerprint.same_rows(second.design.fingerprint):
+        raise ValueError(
+            f"{names} were fitted on different rows, weights or codings of the outcome, so their "
+            "likelihoods do not compare. Refit both on the same data."
+        )
+
+
+def irregular_scores(fitted: Fitted) -> str:
+    """Why chi-squared laws fail for this fit's scores, or nothing if they hold."""
+    if is_weak(fitted):
+        return "the effects are too weak to identify the scores"
+    return (
+        "some scores are tied" if has_free_scores(fitted) and len(fitted.fit_summary.ties) else ""
+    )

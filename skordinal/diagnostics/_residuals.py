@@ -1,0 +1,169 @@
+"""Residuals, and how they correlate within subjects."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from .._design.columns import require_complete
+from .._design.outcome import read_numbers, read_vector
+from .._engine.rows import Array
+from .._estimators import checks
+from .._inference.prediction import Predictor, choose, draw, random_spread
+from ._models import unwrap
+
+
+def _read(model: Any, X: Any, y: Any) -> tuple[Predictor, Array]:
+    """The rows, and the outcome as numbers or as positions among all the levels."""
+    _, fitted, X = unwrap(model, X)
+    predictor, levels = Predictor(fitted, X, "marginal"), fitted.design.levels
+    outcome = read_vector(y, predictor.frame, "y")
+    require_complete({}, outcome)
+    return predictor, read_numbers(outcome) if levels is None else levels.positions(outcome)
+
+
+def _moments(predictor: Predictor) -> tuple[Array, Array]:
+    """Each row's marginal mean and standard deviation, on the scale of `_read`."""
+    fitted = predictor.fitted
+    if fitted.design.levels is None:
+        between = random_spread(fitted, fitted.parameters, predictor.rows) ** 2
+        return predictor.means(), fitted.design.unit * np.sqrt(
+            between + fitted.residual_variance(fitted.parameters)
+        )
+    positions, probabilities = (
+        np.flatnonzero(fitted.design.levels.occurs),
+        predictor.probabilities(),
+    )
+    mean = positions @ probabilities
+    return mean, np.sqrt(np.maximum(positions**2 @ probabilities - mean**2, 1e-12))
+
+
+def quantile_residuals(model: Any, X: Any, y: Any, *, random_state: Any = None) -> Array:
+    """Randomised quantile residuals (Dunn and Smyth 1996), standard normal under the model.
+
+    They use the marginal distribution, so a subject's residuals stay correlated. A linear
+    model's are its standardised marginal residuals.
+
+    Parameters
+    ----------
+    model : fitted model, or a Pipeline or search that ends in one
+    X, y
+        Training or new rows.
+    random_state : int or Generator, optional
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+
+    Examples
+    --------
+    >>> from skordinal import TimeVaryingOrdinalRegressor
+    >>> from skordinal.datasets import make_tvem
+    >>> X, y = make_tvem(300, 5, random_state=0)
+    >>> model = TimeVaryingOrdinalRegressor(time="age", subject="id").fit(X, y)
+    >>> print(quantile_residuals(model, X, y, random_state=0).std().round(1))
+    1.0
+    """
+    predictor, outcome = _read(model, X, y)
+    if (levels := predictor.fitted.design.levels) is None:
+        mean, spread = _moments(predictor)
+        return (outcome - mean) / spread
+    probabilities, own = (
+        levels.spread(predictor.probabilities()),
+        (outcome, np.arange(len(outcome))),
+    )
+    within = np.random.default_rng(random_state).random(len(outcome)) * probabilities[own]
+    return ndtri(np.clip(np.cumsum(probabilities, axis=0)[own] - within, 1e-16, 1 - 1e-16))
+
+
+def lag_correlation(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    max_lag: int = 5,
+    n_simulations: int | None = None,
+    random_state: Any = 0,
+) -> pd.DataFrame:
+    """Observed against fitted correlation of a subject's residuals, by how many visits apart.
+
+    A random intercept implies about the same correlation at every lag. Observed values that
+    fall with the lag, out of the fitted range, call for a slope or for sandwich errors.
+
+    Parameters
+    ----------
+    model : fitted model with a subject
+        Visits are in order of time or, if the model has none, of the rows.
+    X, y
+    max_lag : int, default=5
+    n_simulations : int, optional
+        Data sets simulated from the fit: by default 200, falling to 20 for large data.
+    random_state : int or Generator, default=0
+
+    Returns
+    -------
+    DataFrame indexed by lag
+        ``n_pairs``, ``observed``, ``fitted``, and the ``lower`` and ``upper`` ends of the range
+        in which 95% of data sets from the fit fall.
+
+    Examples
+    --------
+    >>> from skordinal import TimeVaryingOrdinalRegressor
+    >>> from skordinal.datasets import make_tvem
+    >>> X, y = make_tvem(300, 5, random_state=0)
+    >>> model = TimeVaryingOrdinalRegressor(time="age", subject="id").fit(X, y)
+    >>> lag_correlation(model, X, y)["n_pairs"].tolist()
+    [1200, 900, 600, 300]
+    """
+    predictor, outcome = _read(model, X, y)
+    fitted, frame, generator = (
+        predictor.fitted,
+        predictor.frame,
+        np.random.default_rng(random_state),
+    )
+    design = fitted.design
+    if design.subjects is None:
+        raise ValueError(
+            "lag_correlation needs a model with a subject; this one has independent rows."
+        )
+    require_complete({design.subjects.name: (ids := frame.column(design.subjects.name))})
+    subjects, times = pd.factorize(ids, sort=True)[0], design.times(frame)
+    order = np.lexsort((np.zeros(len(ids)) if times is None else times, subjects))
+    lags = range(1, min(checks.count("max_lag", max_lag, 1), np.bincount(subjects).max() - 1) + 1)
+    rows, subjects = predictor.rows.take(order), subjects[order]
+    mean, spread = (moment[order] for moment in _moments(predictor))
+    pairs = [(subjects[lag:] == subjects[:-lag]).astype(float) for lag in lags]
+
+    def correlations(values: Array) -> list[float]:
+        residuals = (values - mean) / spread
+        squares = residuals**2
+        return [
+            (residuals[lag:] * residuals[:-lag])
+            @ same
+            / np.sqrt((squares[lag:] @ same) * (squares[:-lag] @ same))
+            for lag, same in zip(lags, pairs, strict=True)
+        ]
+
+    def simulated() -> Array:
+        drawn = draw(fitted, rows, subjects, generator)
+        return (
+            drawn
+            if design.levels is None
+            else np.flatnonzero(design.levels.occurs)[choose(drawn, generator)]
+        )
+
+    if n_simulations is None:
+        n_simulations = int(np.clip(2_000_000 // len(rows), 20, 200))
+    draws = np.array(
+        [correlations(simulated()) for _ in range(checks.count("n_simulations", n_simulations, 2))]
+    )
+    centre, margin = draws.mean(axis=0), ndtri(0.975) * draws.std(axis=0, ddof=1)
+    columns = {
+        "n_pairs": [int(same.sum()) for same in pairs],
+        "observed": correlations(outcome[order]),
+    }
+    columns |= {"fitted": centre, "lower": centre - margin, "upper": centre + margin}
+    return pd.DataFrame(columns, pd.Index(lags, name="lag"))

@@ -1,0 +1,94 @@
+"""P-values by parametric bootstrap, on the engine's arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._engine.rows import Array, Rows
+from .._engine.runtime import small_products
+from .._estimators import checks
+from .._inference.fitted import Fitted
+from .._inference.prediction import draw
+
+#: Simulation stops once this many statistics reach the observed one (Besag and Clifford 1991).
+ENOUGH = 20
+
+
+def patterns(columns: Array) -> tuple[Array, Array]:
+    """Sort rows (the last axis) and merge equal ones: one row of each pattern, and each row's.
+
+    The result does not depend on the order of the rows.
+    """
+    keys = columns.round(8) if len(columns) else np.zeros((1, columns.shape[1]))
+    order = np.lexsort(keys[::-1])
+    ordered = keys[:, order]
+    is_new = np.append(True, np.any(ordered[:, 1:] != ordered[:, :-1], axis=0))
+    pattern = np.empty(len(order), dtype=int)
+    pattern[order] = np.cumsum(is_new) - 1
+    return order[is_new], pattern
+
+
+def design_columns(rows: Rows) -> Array:
+    return np.vstack([rows.location, rows.by_level, rows.inflation])
+
+
+class Simulator:
+    """Draws outcomes from a fit, for its own rows (the first) and other designs of the same rows.
+
+    Equal rows are drawn together as counts, so weighted and repeated rows give the same draws.
+    """
+
+    def __init__(self, fitted: Fitted, designs: Sequence[Rows]) -> None:
+        own, self.fitted = designs[0], fitted
+        subjects = np.zeros(len(own), dtype=int) if own.sizes is None else own.subjects
+        index, pattern = patterns(np.vstack([subjects, *map(design_columns, designs)]))
+        self.counts = np.bincount(pattern, own.counts).round().astype(int)
+        if fitted.design.levels is None:
+            index = index.repeat(self.counts)
+        self.designs, self.subjects = [rows.take(index) for rows in designs], subjects[index]
+        self.has_subjects = own.sizes is not None
+
+    def draw(self, generator: np.random.Generator) -> list[Rows]:
+        design = self.fitted.design
+        for _ in range(200):
+            drawn = draw(self.fitted, self.designs[0], self.subjects, generator)
+            if design.levels is None:
+                return self._rows(
+                    np.arange(len(drawn)), (drawn - design.centre) / design.unit, None
+                )
+            counts = generator.multinomial(self.counts, (drawn / drawn.sum(axis=0)).T)
+            # The data showed every level, so the simulations must too.
+            if counts.any(axis=0).all():
+                index, outcome = np.nonzero(counts)
+                return self._rows(index, outcome, counts[index, outcome].astype(float))
+        raise ValueError("Too many levels are rare for this test to be simulated. Merge levels.")
+
+    def _rows(self, index: Array, outcome: Array, weights: Array | None) -> list[Rows]:
+        drawn = [replace(r.take(index), outcome=outcome, weights=weights) for r in self.designs]
+        if not self.has_subjects:
+            return drawn
+        sizes = np.bincount(self.subjects[index])
+        order = np.argsort(sizes[self.subjects[index]], kind="stable")
+        return [rows.take(order, np.sort(sizes)) for rows in drawn]
+
+
+def bootstrap_pvalue(
+    observed: float,
+    statistic: Callable[..., float],
+    simulator: Simulator,
+    n_resamples: int,
+    random_state: Any,
+) -> dict[str, Any]:
+    """The fields of a `TestResult` that a bootstrap sets. A NaN counts against rejection."""
+    checks.count("n_resamples", n_resamples, 1)
+    generator, reached, n_draws = np.random.default_rng(random_state), 0, 0
+    with small_products():
+        while reached < ENOUGH and n_draws < n_resamples:
+            reached += not statistic(*simulator.draw(generator)) < observed - 1e-7
+            n_draws += 1
+    pvalue = reached / n_draws if reached == ENOUGH else (reached + 1) / (n_draws + 1)
+    return {"pvalue": pvalue, "method": "parametric bootstrap", "n_resamples": n_draws}

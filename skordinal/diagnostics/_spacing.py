@@ -1,0 +1,150 @@
+"""Tests of the stereotype model against its neighbours: no order, and equal spacing."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from .._engine.families import BaselineCategory, Stereotype
+from .._estimators.baseline import BaselineCategoryClassifier
+from .._estimators.stereotype import OrderedStereotypeClassifier
+from ._likelihood_ratio import nested_test
+from ._models import require_true_likelihood, unwrap
+from ._result import TestResult
+
+
+def _rivals(
+    name: str, estimator: Any, X: Any, y: Any, sample_weight: Any, *rivals: Any
+) -> tuple[list[Any], list[Any]]:
+    """Fit the rivals with the model's own terms, and return them with their training rows."""
+    model, fitted, X = unwrap(estimator, X)
+    if not isinstance(fitted.layout, Stereotype | BaselineCategory):
+        raise ValueError(
+            f"{name} is about the scores of a stereotype model, which {type(model).__name__} does "
+            "not have. Fit an OrderedStereotypeClassifier; for odds models see "
+            "proportional_odds_test."
+        )
+    require_true_likelihood(fitted, name)
+    if fitted.layout.n_levels < 3:
+        raise ValueError(
+            f"{name} needs three levels or more; with two, all the models are the same."
+        )
+    own_rows, own = fitted.design.replay(X, y, sample_weight).rows, model.get_params()
+    models, designs = [], []
+    for rival in rivals:
+        if fitted.is_mixed and "subject" not in rival.get_params():
+            raise ValueError(
+                f"{name} needs independent rows: the baseline-category model has no random effects."
+            )
+        if type(rival) is type(model) and repr(getattr(rival, "scores", None)) == repr(
+            own.get("scores")
+        ):
+            models.append(model)
+            designs.append(own_rows)
+            continue
+        shared = (rival.get_params().keys() & own.keys()) - {"scores", "cov_type"}
+        with warnings.catch_warnings():
+            # The model's own fit has said it all, and a rival's supremum serves even if infinite.
+            warnings.simplefilter("ignore")
+            models.append(
+                rival.set_params(**{key: own[key] for key in shared}).fit(X, y, sample_weight)
+            )
+        if rival.status_ not in ("converged", "separation"):
+            raise ValueError(
+                f"{name} failed: the rival {type(rival).__name__} did not converge "
+                f"({rival.status_})."
+            )
+        designs.append(rival._fitted.design.replay(X, y, sample_weight).rows)
+    return models, designs
+
+
+def ordinality_test(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    n_resamples: int = 999,
+    random_state: Any = 0,
+) -> TestResult:
+    """Test the ordered stereotype model against the baseline-category model.
+
+    A likelihood ratio on (p - 1)(q - 2) df, for p terms and q levels. With tied or barely
+    identified scores the p-value comes from a parametric bootstrap.
+
+    Parameters
+    ----------
+    model : fitted stereotype or baseline-category model, with two terms or more
+    X, y, sample_weight, n_resamples, random_state
+        As in `pearson_test`.
+
+    Returns
+    -------
+    TestResult
+
+    Examples
+    --------
+    >>> from skordinal import OrderedStereotypeClassifier
+    >>> from skordinal.datasets import load_tvsfp
+    >>> data = load_tvsfp().frame
+    >>> model = OrderedStereotypeClassifier("cc * tv").fit(data, data["thks4"])
+    >>> round(ordinality_test(model, data, data["thks4"]).statistic, 4)
+    3.4297
+    """
+    name, rivals = (
+        "Test of ordinality",
+        (OrderedStereotypeClassifier(), BaselineCategoryClassifier()),
+    )
+    (ordered, unordered), designs = _rivals(name, model, X, y, sample_weight, *rivals)
+    if len(designs[0].location) < 2:
+        raise ValueError(
+            f"{name} needs two terms or more: with one, the two models have the same number of "
+            "parameters."
+        )
+    result = nested_test(ordered, unordered, designs, n_resamples, random_state)
+    return replace(result, name=name, alternative="effects that follow no one ordered scale")
+
+
+def equal_spacing_test(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    n_resamples: int = 999,
+    random_state: Any = 0,
+) -> TestResult:
+    """Test equal scores (the adjacent-category model) against the ordered stereotype model.
+
+    A likelihood ratio on q - 2 df, for q levels. With tied or barely identified scores the
+    p-value comes from a parametric bootstrap.
+
+    Parameters
+    ----------
+    model : fitted stereotype model, mixed or not
+    X, y, sample_weight, n_resamples, random_state
+        As in `pearson_test`.
+
+    Returns
+    -------
+    TestResult
+
+    Examples
+    --------
+    >>> from skordinal import OrderedStereotypeClassifier
+    >>> from skordinal.datasets import load_tvsfp
+    >>> data = load_tvsfp().frame
+    >>> model = OrderedStereotypeClassifier("cc * tv").fit(data, data["thks4"])
+    >>> round(equal_spacing_test(model, data, data["thks4"]).pvalue, 4)
+    0.1387
+    """
+    name, rivals = (
+        "Test of equal spacing",
+        (OrderedStereotypeClassifier(scores="equal"), OrderedStereotypeClassifier()),
+    )
+    (equal, free), designs = _rivals(name, model, X, y, sample_weight, *rivals)
+    if free.n_parameters_ == equal.n_parameters_:
+        raise ValueError(f"{name} needs a covariate: without one the scores drop out of the model.")
+    result = nested_test(equal, free, designs, n_resamples, random_state)
+    return replace(result, name=name, alternative="unequal spacing")

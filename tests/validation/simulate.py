@@ -1,0 +1,47 @@
+"""Runs named simulations and prints the mean of each figure that they return."""
+
+import argparse
+import time
+import warnings
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+
+def quietly(scenario, seed):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return scenario(np.random.default_rng(seed))
+
+
+def simulate(scenario, n_runs, seed=0, n_jobs=None):
+    """One row for each run."""
+    jobs = (delayed(quietly)(scenario, [seed, run]) for run in range(n_runs))
+    return pd.DataFrame(Parallel(n_jobs)(jobs)).astype(float)
+
+
+def covers(table, truth):
+    return ((table["lower"] <= truth) & (truth <= table["upper"])).to_numpy()
+
+
+def rejects(pvalue):
+    return np.nan if np.isnan(pvalue) else pvalue <= 0.05
+
+
+def main(description, scenarios):
+    """`scenarios` maps a name to its function and its number of runs."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", default=[""], help="run only names that contain one")
+    parser.add_argument("--runs", type=int, help="instead of each scenario's own number")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int)
+    arguments = parser.parse_args()
+    for name, (scenario, n_runs) in scenarios.items():
+        if any(part in name for part in arguments.names):
+            start = time.process_time()
+            runs = simulate(scenario, arguments.runs or n_runs, arguments.seed, arguments.jobs)
+            print(f"{name}: {len(runs)} runs, {time.process_time() - start:.0f} s")
+            for figure, values in runs.items():
+                missing = f" ({values.isna().sum()} undefined)" * bool(values.isna().any())
+                print(f"    {figure:34}{values.mean():.4f}{missing}", flush=True)
