@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import null_space
+from scipy.linalg import null_space, orth
 
+from .families import Family
 from .likelihood import Likelihood
 from .newton import Constraints, Maximum, Objective, maximize
-from .refinement import LARGEST_SD
 from .result import Fit
 from .rows import Array
+
+#: Information below this is none: a standard error of a thousand on the logit scale.
+FLAT = 1e-6
 
 
 def judge(
@@ -19,11 +22,7 @@ def judge(
     constraints: Constraints | None,
     tol: float,
 ) -> None:
-    """Record the flat directions, and the status that they imply.
-
-    Flat scores, variances or zero inflation are boundaries of the model; anything else that is
-    flat has run off to infinity.
-    """
+    """Record the flat directions, and the status that they imply."""
     maximum, family = fit.maximum, likelihood.family
     information = maximum.information + maximum.penalty
     if not np.isfinite(information).all():
@@ -31,17 +30,33 @@ def judge(
     floor = max(1e-6, tol) * max(likelihood.rows.total_weight, 10)
     held = np.vstack([fit.ties, maximum.active])
     fit.flat = _flat_directions(maximum, held, floor, objective, constraints)
-    if not len(fit.flat):
-        return
+    if maximum.status == "separation" and not len(fit.flat):
+        # The random effects ran away, and everything else in proportion.
+        outward = maximum.parameters.copy()
+        outward[family.free_scores] = outward[family.inflation] = 0
+        fit.flat = outward[None] / np.linalg.norm(outward)
+    elif len(fit.flat):
+        maximum.status = _meaning(fit, family, information, floor)
+    if len(maximum.active) and not len(fit.ties):
+        # What only the constraints determine has a maximum, but no standard error.
+        values, vectors = np.linalg.eigh(information)
+        flat = np.hstack([fit.flat.T, vectors[:, np.abs(values) < FLAT]])
+        fit.flat = orth(flat, 1e-3).T if flat.size else fit.flat
+
+
+def _meaning(fit: Fit, family: Family, information: Array, floor: float) -> str:
+    """Flat scores, variances or zero inflation are boundaries; all else has run off to infinity."""
+    maximum = fit.maximum
     moved = np.abs(fit.flat).max(axis=0) > 1e-3
     moved[family.free_scores] = moved[family.inflation] = False
-    moved[fit.random] &= np.abs(maximum.parameters[fit.random]).max(initial=0) > LARGEST_SD / 10
+    moved[fit.random] &= np.abs(maximum.parameters[fit.random]).max(initial=0) > 10
     inflated = family.inflation.stop > family.inflation.start
     moved[0] &= not inflated
-    if moved.any():
-        effects = information[family.location, family.location]
-        ridge = inflated and np.linalg.eigvalsh(effects).min(initial=np.inf) > floor
-        maximum.status = "unidentified" if ridge else "separation"
+    if not moved.any():
+        return maximum.status
+    effects = information[family.location, family.location]
+    ridge = inflated and np.linalg.eigvalsh(effects).min(initial=np.inf) > floor
+    return "unidentified" if ridge and maximum.status != "separation" else "separation"
 
 
 def _flat_directions(
@@ -61,7 +76,7 @@ def _flat_directions(
     if np.linalg.eigvalsh(reduced).min(initial=np.inf) > floor:
         return held[:0]
     values, vectors = np.linalg.eigh(reduced)
-    flat, weak = np.abs(values) < 1e-6, np.abs(values) <= floor
+    flat, weak = np.abs(values) < FLAT, np.abs(values) <= floor
     if np.any(weak & ~flat):
         further = maximize(
             objective,
@@ -73,5 +88,5 @@ def _flat_directions(
             noise=1e-3,
         )
         later = np.nan_to_num(free.T @ (further.information + maximum.penalty) @ free)
-        flat |= weak & (np.abs(np.linalg.eigvalsh(later)) < np.abs(values) / 2)
+        flat |= weak & ~(np.abs(np.linalg.eigvalsh(later) - values) < values / 2)
     return (free @ vectors[:, flat]).T

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,15 @@ import numpy as np
 from .families import Family
 from .flatness import judge
 from .likelihood import Likelihood
-from .newton import Constraints, Maximum, Objective, maximize
+from .newton import Constraints, Evaluation, Maximum, Objective, maximize
 from .quadrature import Quadrature
 from .refinement import Refinement
 from .result import Fit, Options, no_rows
 from .rows import Array, Rows
 from .smoothing import Smoother
+
+#: A penalty that still swings after this many updates is held where it is.
+PENALTY_UPDATES = 30
 
 
 class _Climb(NamedTuple):
@@ -39,7 +43,9 @@ def maximum_likelihood(
     quadrature = Quadrature(likelihood, options.structure) if options.structure.n_effects else None
     if starts is None:
         starts = [_mixed_start(quadrature, s) if quadrature else s for s in family.starts(rows)]
-    climbs = [_climb(likelihood, quadrature, start, constraints, options) for start in starts]
+    climbs: list[_Climb] = []
+    for start in starts:
+        climbs.append(_climb(likelihood, quadrature, start, constraints, options, _top(climbs)))
     best = _best(climbs)
     if quadrature is None:
         fit = _independent_fit(likelihood, best.maximum)
@@ -56,24 +62,37 @@ def _climb(
     start: Array,
     constraints: Constraints | None,
     options: Options,
+    rival: float,
 ) -> _Climb:
     smoother = Smoother(options.curves, likelihood.cluster_scores if options.marginal else None)
+    updates = count()
+
+    def penalty(parameters: Array, evaluation: Evaluation) -> Array:
+        if next(updates) < PENALTY_UPDATES:
+            return smoother.update(parameters, evaluation)
+        return smoother.matrix(len(parameters))
+
     newton = partial(
         maximize,
         max_iter=options.max_iter,
         tol=options.tol,
         constraints=constraints,
-        penalty=smoother.update if options.curves else None,
+        penalty=penalty if options.curves else None,
     )
     if quadrature is None:
         return _Climb(newton(likelihood.evaluate, start), likelihood.evaluate, smoother, 0)
     refinement = Refinement(quadrature, newton, options)
-    return _Climb(refinement.maximize(start), refinement.evaluate, smoother, refinement.n_points)
+    maximum = refinement.maximize(start, rival)
+    return _Climb(maximum, refinement.evaluate, smoother, refinement.n_points)
+
+
+def _top(climbs: list[_Climb]) -> float:
+    return max([-np.inf, *(climb.maximum.objective for climb in climbs)])
 
 
 def _best(climbs: list[_Climb]) -> _Climb:
     """The highest; among equals, the first that converged."""
-    top = np.nanmax([-np.inf, *(climb.maximum.objective for climb in climbs)])
+    top = _top(climbs)
     equals = [climb for climb in climbs if climb.maximum.objective > top - 1e-7] or climbs
     return min(equals, key=lambda climb: climb.maximum.status != "converged")
 

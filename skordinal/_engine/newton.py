@@ -59,10 +59,12 @@ def maximize(
     constraints: Constraints | None = None,
     penalty: Penalty | None = None,
     noise: float = 0.0,
+    within: Callable[[Array], bool] | None = None,
 ) -> Maximum:
     """Climb from a feasible ``start`` until a full step promises a gain below ``tol``.
 
     ``noise`` is how far the objective may be from its exact value; the line search forgives it.
+    The climb is cut short, as by ``max_iter``, once the parameters are no longer ``within``.
     """
     parameters, current = start, objective(start)
     matrix = np.zeros((len(start), len(start)))
@@ -86,7 +88,7 @@ def maximize(
         if gain < tol:
             # A saddle has no gradient either: look along the direction of negative curvature.
             found = None
-            if ascent is not None and not len(active):
+            if ascent is not None:
                 ascent = np.copysign(0.5, ascent @ gradient) * ascent
                 if constraints is None or constraints(parameters + ascent) is None:
                     found = _search(objective, parameters, ascent, matrix, value + tol + slack, 0)
@@ -101,6 +103,8 @@ def maximize(
             status = "stalled"
             break
         parameters, current = found
+        if within is not None and not within(parameters):
+            break
     value, _, information = current
     return Maximum(parameters, float(value), information, matrix, iteration, status, active)
 
@@ -123,19 +127,21 @@ def _search(
 def _inverse_root(information: Array, active: Array) -> tuple[Array, Array | None]:
     """Return R with ``R @ R.T`` the inverse of a positive definite stand-in for the information.
 
-    Curvature across ``active`` constraints cannot change a step that stays on them, so that is
-    added first. Failing that, eigenvalues lose their sign, and the second result is the direction
-    of the most negative one.
+    If it is not so already, only its part along the ``active`` constraints is kept, which is all
+    that a step on them needs, and eigenvalues lose their sign. The second result is then the
+    direction, if any, in which the likelihood curves upward.
     """
     if not len(information):
         return information, None
     scale = max(float(information.diagonal().max()), 1e-300)
-    for stiffen in (False, True)[: 1 + bool(len(active))]:
-        if stiffen:
-            information = information + 10 * scale * active.T @ active
-        factor, failed = lapack.dpotrf(information)
-        if not failed and factor.diagonal().min() ** 2 > 1e-13 * scale:
-            return lapack.dtrtri(factor)[0], None
+    factor, failed = lapack.dpotrf(information)
+    if not failed and factor.diagonal().min() ** 2 > 1e-13 * scale:
+        return lapack.dtrtri(factor)[0], None
+    if len(active):
+        across = np.linalg.pinv(active, 1e-10) @ active
+        along = np.eye(len(across)) - across
+        stiffness = np.abs(across @ information @ across).max() + 1e-8 * scale
+        information = along @ information @ along + stiffness * across
     values, vectors = np.linalg.eigh(information)
     ascent = vectors[:, 0] if values[0] < -1e-6 * scale else None
     return vectors / np.sqrt(np.maximum(np.abs(values), max(1e-13 * scale, 1e-14))), ascent

@@ -53,6 +53,7 @@ def pseudo_likelihood(family: Family, rows: Rows, options: Options) -> Fit:
     ratios, status, pace, last_move = structure.start(1.0), "max_iter", 1.0, np.zeros(1)
     for n_iter in range(1, options.max_iter + 1):  # noqa: B007
         model = linearise(parameters, effects)
+        model.penalty = smoother.matrix(len(parameters))
         if not structure.unbounded and not ratios.all():
             ratios = np.where(ratios == 0, 0.1, ratios)
         while model.solve(ratios) is None:

@@ -17,6 +17,8 @@ from .runtime import Result, map_blocks
 
 #: Row x node cells worked on at once. Memory does not depend on the number of nodes.
 BLOCK_CELLS = 60_000
+#: Past this many points a dimension, an even grid replaces Gauss-Hermite's.
+HERMITE_POINTS = 62
 #: The most points a dimension on which a stored posterior rests, for one and two effects.
 STORED_POINTS = {1: 31, 2: 11}
 
@@ -91,8 +93,8 @@ class Quadrature:
 
         Shapes: (subjects,), (nodes, subjects), cells, and (effects, nodes, subjects).
         """
-        nodes, log_weights = product_rule(n_points, self.structure.n_effects)
         mode, root = self._mode[:, block.subjects], self._root[..., block.subjects]
+        nodes, log_weights, root = _rule(n_points, root)
         basis = np.vstack([np.ones(nodes.shape[1]), nodes]).T
         placement = np.concatenate([mode[:, None], root], axis=1)
         loadings = (
@@ -101,7 +103,7 @@ class Quadrature:
         shift = basis @ (loadings[:, None] * block.expand(placement)).sum(axis=0)
         cells, standard = self.likelihood.at(parameters, block.rows)(shift), basis @ placement
         joint = block.sum(cells.log_probability) - (standard**2).sum(axis=0) / 2
-        joint += (log_weights + (nodes**2).sum(axis=0) / 2)[:, None]
+        joint += log_weights[:, None]
         top = joint.max(axis=0)
         joint -= top
         posterior = np.exp(joint, out=joint)
@@ -179,6 +181,7 @@ class Quadrature:
         """Each subject's score at the last evaluation."""
         return self._scores
 
+    @np.errstate(all="ignore")
     def subject_information(self, parameters: Array, n_points: int, chosen: Array) -> Array:
         """The information in each chosen subject: shape (chosen, parameters, parameters)."""
         self.centre(parameters)
@@ -192,6 +195,22 @@ class Quadrature:
                 expected - scores.swapaxes(1, 2) @ scores + mean[:, None] * mean[..., None]
             )
         return np.concatenate(stacks)
+
+
+def _rule(n_points: int, root: Array) -> tuple[Array, Array, Array]:
+    """Nodes, their log weights, and the matrices that spread them about each subject's mode.
+
+    Only a large variance needs many points: a subject who always gives the lowest level then
+    has a posterior with a cliff. An even grid resolves that with far fewer than Gauss-Hermite.
+    """
+    n_effects = len(root)
+    if n_points <= HERMITE_POINTS:
+        nodes, log_weights = product_rule(n_points, n_effects)
+        return nodes, log_weights + (nodes**2).sum(axis=0) / 2, root
+    nodes = np.indices((n_points,) * n_effects).reshape(n_effects, -1) - (n_points - 1) / 2
+    # Steps are under a posterior standard deviation, and reach no further than the prior does.
+    steps = np.minimum(0.8, 10 / n_points / np.linalg.norm(root, axis=0))
+    return nodes, np.full(n_points**n_effects, -n_effects * np.log(2 * np.pi) / 2), root * steps
 
 
 def _not_negative(bend: Array, fallback: Array) -> Array:

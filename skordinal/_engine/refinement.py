@@ -13,11 +13,14 @@ from .rows import Array
 
 #: Points a dimension that ``"auto"`` tries, for one and two random effects.
 LADDERS = {
-    1: (5, 7, 9, 11, 14, 18, 24, 32, 44, 62, 90, 130, 200, 300),
-    2: (4, 5, 7, 9, 11, 14, 18, 24, 32, 44, 62, 90),
+    1: (5, 7, 9, 11, 14, 18, 24, 32, 44, 62, 90, 130, 200, 300, 450),
+    2: (4, 5, 7, 9, 11, 14, 18, 24, 32, 44, 62, 90, 130),
 }
-#: A random effect's standard deviation beyond which the subjects count as separated.
-LARGEST_SD = 100.0
+#: Iterations between two checks of the rule.
+ROUND = 10
+#: A fit that has not settled counts as separated past this standard deviation, of one and of two
+#: random effects, or past this effect of one standard deviation of a covariate.
+LARGEST_SD, LARGEST_EFFECT = {1: 50.0, 2: 20.0}, 100.0
 
 
 class Refinement:
@@ -30,70 +33,95 @@ class Refinement:
         self._ladder = LADDERS[options.structure.n_effects]
         self._n_subjects = len(quadrature.rows.whole.sizes)
         self._accuracy = 1e-3 * max(1, np.sqrt(self._n_subjects / 500))
-        self._n_iter = 0
+        self._n_iter, self._rung, self._error, self._is_coarse = 0, 1, 0.0, False
         self.n_points = self._ladder[0]
 
     def evaluate(self, parameters: Array) -> Evaluation:
-        if np.abs(parameters[self._quadrature.random]).max() > LARGEST_SD:
-            return Evaluation(-np.inf, parameters, np.diag(parameters))
         return self._quadrature.evaluate(parameters, self.n_points)
 
-    def maximize(self, start: Array) -> Maximum:
-        n = self._n_subjects
-        near = self._run(self.evaluate, start, 8, noise=1e-3 * n, tol=0.5 + n / 2000).parameters
-        if self._options.n_points is None:
-            return self._automatic(near)
-        return self._fixed(near, self._options.n_points)
+    def maximize(self, start: Array, rival: float) -> Maximum:
+        """Climb in rounds, and give up once the ``rival`` objective is out of reach."""
+        n, fixed = self._n_subjects, self._options.n_points
+        maximum = self._run(self.evaluate, start, 8, noise=1e-3 * n, tol=0.5 + n / 2000)
+        if fixed is None:
+            self._settle(maximum.parameters)
+        else:
+            self.n_points = fixed
+        one_round, previous = self._automatic if fixed is None else self._fixed, -np.inf
+        while True:
+            maximum = one_round(maximum.parameters)
+            if maximum.status != "converged" and self._has_run_away(maximum.parameters):
+                maximum.status = "separation"
+            hope, previous = 5 * abs(maximum.objective - previous), maximum.objective
+            spent = self._n_iter >= self._options.max_iter or previous + hope < rival + 0.01
+            if maximum.status != "max_iter" or spent:
+                return maximum
+
+    def _spread(self, parameters: Array) -> float:
+        return float(np.abs(parameters[self._quadrature.random]).max())
+
+    def _has_run_away(self, parameters: Array) -> bool:
+        family = self._quadrature.likelihood.family
+        excess = max(
+            self._spread(parameters) / LARGEST_SD[self._options.structure.n_effects],
+            np.abs(parameters[family.location]).max(initial=0) / LARGEST_EFFECT,
+        )
+        # Many levels span many logits, so there is more room while a rule can follow.
+        can_follow = self._rung < len(self._ladder) - 2
+        return excess > max(1, family.n_levels / 5 * can_follow)
 
     def _run(self, objective: Objective, start: Array, limit: int, **settings: float) -> Maximum:
-        """Climb for at most ``limit`` of the iterations that are left."""
+        """Climb for at most ``limit`` iterations, and only while the same rule may still do."""
         limit = min(limit, self._options.max_iter - self._n_iter)
-        maximum = self._climb(objective, start, max_iter=limit, **settings)
+        reach = 2 + 1.5 * self._spread(start)
+        maximum = self._climb(
+            objective, start, max_iter=limit, within=lambda p: self._spread(p) < reach, **settings
+        )
         self._n_iter = maximum.n_iter = self._n_iter + maximum.n_iter
         return maximum
 
-    def _settle(self, parameters: Array, rung: int) -> tuple[int, float]:
-        """The first rung from which the next hardly differs, summing over subjects unsigned."""
-        values = self._quadrature.subject_values(parameters, self._ladder[rung])
-        for above in range(rung + 1, len(self._ladder)):
-            finer = self._quadrature.subject_values(parameters, self._ladder[above])
-            values, error = finer, float(np.abs(finer - values).sum())
-            if error < self._accuracy:
+    def _settle(self, parameters: Array, slack: float = 1.0) -> None:
+        """Go up to the first rung from which the next hardly differs, subject by subject."""
+        values = self._quadrature.subject_values(parameters, self._ladder[self._rung])
+        for rung in range(self._rung, len(self._ladder) - 1):
+            finer = self._quadrature.subject_values(parameters, self._ladder[rung + 1])
+            values, self._rung, self._error = finer, rung, float(np.abs(finer - values).sum())
+            if self._error < slack * self._accuracy:
                 break
-        return above - 1, error
 
-    def _automatic(self, parameters: Array) -> Maximum:
-        rung, error = self._settle(parameters, 1)
-        while True:
-            used, self.n_points = rung, self._ladder[rung]
-            maximum = self._run(self.evaluate, parameters, 10, noise=2 * max(error, self._accuracy))
-            # A rung holds only near the parameters at which it was chosen.
-            moved, parameters = np.abs(maximum.parameters - parameters).max(), maximum.parameters
-            if moved > 0.05 or maximum.status != "converged":
-                rung, error = self._settle(parameters, rung)
-            finished = rung == used and maximum.status != "max_iter"
-            if finished or self._n_iter >= self._options.max_iter:
-                break
-        if not finished:
+    def _automatic(self, start: Array) -> Maximum:
+        self.n_points = self._ladder[self._rung]
+        maximum = self._run(self.evaluate, start, ROUND, noise=2 * max(self._error, self._accuracy))
+        # A rung holds only near the parameters at which it was chosen.
+        moved = np.abs(maximum.parameters - start).max() > 0.05
+        if moved or maximum.status != "converged" or self._error > self._accuracy:
+            growth = self._spread(maximum.parameters) - 1.3 * self._spread(start)
+            is_passing = maximum.status == "max_iter" and growth > 1
+            self._settle(maximum.parameters, 50 if is_passing else 1)
+        if self._ladder[self._rung] > self.n_points:
             maximum.status = "max_iter"
-        elif not error < 10 * self._accuracy:
+        elif maximum.status != "max_iter" and not self._error < 10 * self._accuracy:
             maximum.status = "quadrature"
         return maximum
 
-    def _fixed(self, start: Array, n_points: int) -> Maximum:
+    def _fixed(self, start: Array) -> Maximum:
         """Maximise a given rule's own value, as Laplace's method does for one point."""
-        self.n_points, error = n_points, 0.0
-        if self._finer <= self._ladder[-1]:
-            own, finer = (
-                self._quadrature.subject_values(start, n) for n in (n_points, self._finer)
-            )
-            error = float(np.abs(finer - own).sum())
-        objective = self._coarse if error > 1e-4 * self._n_subjects else self.evaluate
-        return self._run(objective, start, self._options.max_iter, noise=2 * error + self._accuracy)
+        if self.n_points >= self._ladder[0] and not self._is_coarse:
+            maximum = self._run(self.evaluate, start, ROUND, noise=self._accuracy)
+            self._is_coarse = self._gap(maximum.parameters) > 1e-4 * self._n_subjects
+            if self._is_coarse:
+                maximum.status = "max_iter"
+            return maximum
+        return self._run(self._coarse, start, ROUND, noise=1e-9)
+
+    def _gap(self, parameters: Array) -> float:
+        """How far the given rule is from a finer one."""
+        own = self._quadrature.subject_values(parameters, self.n_points)
+        return float(np.abs(self._quadrature.subject_values(parameters, self._finer) - own).sum())
 
     @property
     def _finer(self) -> int:
-        return max(2 * self.n_points, 9)
+        return max(self.n_points * 3 // 2, 9)
 
     def _value(self, parameters: Array) -> Array:
         self._quadrature.centre(parameters, 1e-10)
