@@ -1,0 +1,271 @@
+"""What the plots need of a model beyond its public tables. Only this file reads its design."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from .._design.coding import Coding
+from .._design.data import Schema, complete_rows
+from .._design.design import Design
+from .._design.frame import Frame, listed
+from .._design.outcome import read_weights
+from .._design.terms import term_label
+from .._engine.rows import Array, Rows
+from .._estimators.base import Model
+from .._estimators.transformer import BSplineTimeInteraction
+from .._inference.curves import N_STEPS
+from .._inference.parameters import odds_ratio_meaning
+from .._inference.row_tables import probability_table
+from ..metrics import _final_step
+
+
+class Observations(NamedTuple):
+    """The rows whose weight is above zero. Columns have the names that they had at fit."""
+
+    columns: pd.DataFrame
+    #: As numbers, like `View.time_range`.
+    times: Array
+    weights: Array
+    #: Each outcome's position among the levels.
+    codes: Array | None
+
+
+class _Precoded:
+    """Stands in for a design when the rows are coded already, as the means of categories are."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.design, name)
+
+    def read(self, rows: Rows, with_subject: bool = False) -> Rows:
+        return rows
+
+    def transform(self, rows: Rows) -> Rows:
+        return rows
+
+
+class View:
+    """The model inside an estimator, with X as that model sees it."""
+
+    def __init__(self, estimator: Any, X: Any, plot: str, kinds: Any, needs: str) -> None:
+        model, _ = _final_step(estimator)
+        if not isinstance(model, kinds):
+            if hasattr(model, "param_grid"):
+                raise ValueError(f"{plot} needs a search that is fitted, with refit on.")
+            error = ValueError if isinstance(model, Model) else TypeError
+            raise error(f"{plot} cannot draw a {type(model).__name__}: it needs {needs}.")
+        self.model, self._estimator, self._fitted = model, estimator, model._fitted
+        self._design = design = self._fitted.design
+        self._schema, self.time, self.time_range, self._sources = self._inputs()
+        self.X = None if X is None else self._preprocess(X)
+        self.outcome: str = design.outcome_name
+        self.subject = None if design.subjects is None else design.subjects.name
+        self.is_mixed: bool = self._fitted.is_mixed
+        #: The levels that occur, lowest first; None for a linear model.
+        self.levels = None if design.levels is None else design.levels.observed.tolist()
+        self.terms: list[str] = [effect.name for effect in design.effects]
+        self.curves = [e.name for e in design.effects if e.spline is not None]
+        self.nonproportional = [e.name for e in design.by_level.effects]
+        self.covariates = [n for n in self._sources if self.time is None or n != self.time.name]
+        self._header = Frame(pd.DataFrame(columns=self._schema.names, index=[0]))
+
+    def _inputs(self) -> tuple[Schema, Any, Any, list[Hashable]]:
+        """X's columns at fit, any time axis and its range, and the columns in use."""
+        design = self._design
+        return design.schema, design.time, design.time and design.time_range, design.sources
+
+    def _preprocess(self, X: Any) -> Any:
+        return _final_step(self._estimator, X)[1]
+
+    def odds_ratio_label(self, logged: bool) -> str:
+        label = "Log odds ratio" if logged else "Odds ratio"
+        meaning = odds_ratio_meaning(self._fitted).removesuffix(" odds ratio")
+        return label if self.subject is None else f"{label} ({meaning})"
+
+    def select(self, terms: Any) -> list[str]:
+        """The fitted terms that some names, positions or a formula stand for."""
+        names = {effect.covariate: effect.name for effect in self._design.effects}
+        chosen = self._design.select(terms, self._header, "terms")
+        if not chosen:
+            raise ValueError(f"terms is empty. Choose from {listed(self.terms, 20)}.")
+        return [names[index] for index in dict.fromkeys(chosen)]
+
+    def grid(self, time_range: Any) -> Array:
+        """Equal steps, as numbers, over the part of the training times that is asked for."""
+        first, last = ends = list(self.time_range)
+        if time_range is not None:
+            if np.ndim(time_range) != 1 or len(time_range) != 2:
+                raise ValueError(f"time_range must be a pair (first, last); got {time_range!r}.")
+            for side, value in enumerate(time_range):
+                if value is not None:
+                    ends[side] = np.clip(self.time.numbers(pd.Series([value]))[0], first, last)
+            if not ends[0] < ends[1]:
+                start, stop = self.time.values(np.array([first, last]))
+                raise ValueError(
+                    f"time_range={time_range!r} must rise, and overlap the training times, which "
+                    f"run from {start} to {stop}."
+                )
+        return np.linspace(ends[0], ends[1], N_STEPS)
+
+    def require_training_data(self, y: Any, sample_weight: Any) -> None:
+        self._design.replay(self.X, y, sample_weight)
+
+    def observations(self, y: Any, sample_weight: Any) -> Observations:
+        """Read X. Without y that is only its times and subjects."""
+        design, frame, codes = self._design, self._schema.read(self.X), None
+        names = self._sources if y is not None else [self.time.name]
+        if y is None and self.subject is not None and self.subject in frame.names:
+            names = [*names, self.subject]
+        for name in names:
+            frame.resolve(name, by_position=False)
+        if y is None:
+            weights = read_weights(sample_weight, frame)
+            outcome: Any = np.zeros(len(frame))
+            frame, _, weights = complete_rows(frame, names, outcome, weights)
+        else:
+            frame, outcome, weights = complete_rows(frame, names, y, sample_weight)
+            codes = design.ordinal.positions(outcome)
+        return Observations(
+            pd.DataFrame({name: frame.column(name).array for name in names}, copy=False),
+            self.time.numbers(frame.column(self.time.name)),
+            np.ones(len(frame)) if weights is None else weights,
+            codes,
+        )
+
+    def fitted_probabilities(self, columns: pd.DataFrame) -> Array:
+        """The marginal probabilities of some `Observations.columns`: (rows, levels), in order."""
+        if not self._schema.is_frame:
+            columns = columns.reindex(columns=self._schema.names)
+        return self.model.predict_proba(columns)[:, np.argsort(np.argsort(self.model.levels_))]
+
+    def prepare(self, at: Any) -> Any:
+        """A dict or a frame of covariate values, as a frame that has been through any Pipeline."""
+        if not isinstance(at, Mapping | pd.Series):
+            return self._preprocess(at)
+        values = {key: list(v) if np.ndim(v) else [v] for key, v in at.items()}
+        n_rows = max(map(len, values.values()), default=0)
+        if not n_rows or any(len(v) not in (1, n_rows) for v in values.values()):
+            raise ValueError("at must give each covariate one value, or a list of the same length.")
+        table = pd.DataFrame({key: v * (n_rows // len(v)) for key, v in values.items()})
+        if (prepared := self._preprocess(table)) is not table:
+            return prepared
+        table = table.rename(columns=lambda key: self._header.resolve(key, "at"))
+        unused = [name for name in table if name not in self.covariates]
+        if unused and isinstance(at, Mapping):
+            raise ValueError(
+                f"at sets {listed(unused)}, which is not a covariate of the model. Choose from "
+                f"{listed(self.covariates, 20)}."
+            )
+        return table
+
+    def profiles(self, at: Any) -> list[dict[Hashable, Any]]:
+        """The covariate values in each row of ``at``."""
+        if at is None or (isinstance(at, str) and at == "mean"):
+            return [{}]
+        if np.isscalar(at):
+            raise ValueError(f'at must be "mean", a dict or a frame; got {at!r}.')
+        frame = Frame(at := self.prepare(at))
+        if not (frame.is_frame and set(frame.names) & set(self._schema.names)):
+            frame = self._schema.read(at)
+        columns = {n: frame.column(n).array for n in self.covariates if n in frame.names}
+        if not columns:
+            raise ValueError(f"at has none of the covariates {listed(self.covariates, 20)}.")
+        return pd.DataFrame(columns).to_dict("records")
+
+    def probabilities(
+        self, profile: Mapping[Hashable, Any], times: Array, confidence: float, kind: str
+    ) -> pd.DataFrame:
+        """`probability_table` over time, with what a profile leaves out at its mean."""
+        design: Any = self._design
+        rows = design.rows_at(
+            self._coded(design.coding, design.covariate_means, profile, times),
+            times,
+            self._coded(design.inflation_coding, design.inflation.means, profile, times),
+        )
+        precoded: Any = _Precoded(design)
+        return probability_table(replace(self._fitted, design=precoded), rows, confidence, kind)
+
+    def _coded(
+        self, coding: Coding, means: Array, profile: Mapping[Hashable, Any], times: Array
+    ) -> Array:
+        coded, given = np.outer(means, np.ones(len(times))), []
+        for index, column in enumerate(coding.columns):
+            sources = {name for part in column.term for name in part.columns} - {self.time.name}
+            missing = sources - profile.keys()
+            if not missing:
+                given.append(index)
+            elif missing != sources:
+                raise ValueError(
+                    f"at must also set {listed(sorted(missing, key=str))}, for the term "
+                    f"{term_label(column.term)!r}."
+                )
+        if not given:
+            return coded
+        # The coding reads all its columns. What it makes of these stand-ins is thrown away.
+        others = {
+            name: coding.categories.get(name, [1.0])[0]
+            for name in coding.sources
+            if name not in profile and name != self.time.name
+        }
+        table = pd.DataFrame({**others, **profile, self.time.name: self.time.values(times)})
+        frame = replace(self._schema, is_frame=True).read(table, coding.sources)
+        try:
+            coded[given] = coding.transform(frame)[given]
+        except ValueError as error:
+            hint = f" If at's values are right, also set {listed(others)}." * bool(others)
+            raise ValueError(f"at cannot be used. {error}{hint}") from None
+        return coded
+
+
+def spline_step(estimator: Any) -> BSplineTimeInteraction | None:
+    """The step before a Pipeline's model, if it is the one that gives that model a time axis."""
+    pipeline = getattr(estimator, "best_estimator_", estimator)
+    step = pipeline[-2] if isinstance(pipeline, Pipeline) and len(pipeline) > 1 else None
+    return step if isinstance(step, BSplineTimeInteraction) else None
+
+
+class SplineView(View):
+    """A `BSplineTimeInteraction` and the model after it, as one model with a time axis."""
+
+    def _inputs(self) -> tuple[Schema, Any, Any, list[Hashable]]:
+        self._pipeline = getattr(self._estimator, "best_estimator_", self._estimator)
+        schema, coding, spline = self._pipeline[-2]._state
+        if not schema.is_frame:
+            raise ValueError("This plot needs the Pipeline's column names. Fit it on a frame.")
+        passed = [name for name in self._design.sources if name in schema.names]
+        sources = list(dict.fromkeys([coding.time.name, *coding.sources, *passed]))
+        return schema, coding.time, (spline.low, spline.high), sources
+
+    def _preprocess(self, X: Any) -> Any:
+        return self._pipeline[:-2].transform(X) if len(self._pipeline) > 2 else X
+
+    def fitted_probabilities(self, columns: pd.DataFrame) -> Array:
+        return super().fitted_probabilities(self._pipeline[-2].transform(columns))
+
+    def probabilities(
+        self, profile: Mapping[Hashable, Any], times: Array, confidence: float, kind: str
+    ) -> pd.DataFrame:
+        if missing := [name for name in self.covariates if name not in profile]:
+            raise ValueError(
+                f"BSplineTimeInteraction keeps no training means, so at must set {listed(missing)}."
+            )
+        table = pd.DataFrame({**profile, self.time.name: self.time.values(times)})
+        rows = self._pipeline[-2].transform(table)
+        return self.model.probability_table(rows, confidence=confidence, kind=kind)
+
+
+def has_data(X: Any, y: Any, sample_weight: Any, needs_y: bool = True) -> bool:
+    """Whether data were passed; half of them is an error."""
+    if X is None and not (y is None and sample_weight is None):
+        raise ValueError("y and sample_weight need X as well.")
+    if X is not None and y is None and needs_y:
+        raise ValueError("This plot needs y as well as X, or neither.")
+    return X is not None
