@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from itertools import cycle, product
+from itertools import cycle, product, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,8 +83,8 @@ def plot_probabilities(
         Rows of covariate values: ``{"drug": [0, 1], "age": 50}`` gives two. The terms that it
         leaves out are held at their training means.
     by : {"auto", "at", "level"}, default="auto"
-        A panel for each row of ``at``, or for each level. ``"auto"`` goes by level when there
-        are more than seven, unless ``ax`` says otherwise.
+        A panel for each row of ``at``, or for each level on its own scale. ``"auto"`` goes by
+        level when there are more than seven, unless ``ax`` says otherwise.
     kind : {"marginal", "zero"}, default="marginal"
         Average over subjects, or take the typical subject.
     confidence : float, default=0.95
@@ -141,7 +141,7 @@ def plot_probabilities(
         styles, heading = group_styles(len(names)), ""
     else:
         names, styles, heading = levels, level_styles(len(levels)), view.outcome
-    panels = Panels(ax, titles, share_y=True)
+    panels = Panels(ax, titles, share_y=not by_level)
     for panel in panels.axes:
         timeline.prepare(panel, "Probability" + ", typical subject" * is_typical)
     for row, level in product(range(len(profiles)), range(len(levels))):
@@ -156,8 +156,8 @@ def plot_probabilities(
         elif X is not None and level == 0 and not by_level:
             note(scale.ax, "No such rows in X", 0.85)
     panels.flag(view.model)
-    top = 1.05 * max(panel.dataLim.y1 for panel in panels.axes)
-    for panel in panels.axes:
+    tops = 1.1 * np.array([panel.dataLim.y1 for panel in panels.axes])
+    for panel, top in zip(panels.axes, tops if by_level else repeat(tops.max()), strict=False):
         panel.set_ylim(0, top if 0 < top < 0.85 else 1)
     entries = [
         line_entry(name, marker=marker if drawn else "", markersize=4, **style)
@@ -172,7 +172,7 @@ def _marks(shares: list[Shares], confidence: float) -> list[Entry]:
     mark: dict[str, Any] = {"color": GREY, "linestyle": "", "markersize": 5}
     if shares:
         text = "Observed share" + "".join(f", any {name}" for name in shares[0].pooled)
-        marks.append(line_entry(text, marker="o", **mark))
+        marks.append(line_entry(f"{text} (size: rows)", marker="o", **mark))
     if any(own.fitted is not None for own in shares):
         marks.append(line_entry("Fitted, same rows", marker="x", **mark))
     return marks

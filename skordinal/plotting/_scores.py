@@ -9,7 +9,17 @@ import numpy as np
 
 from .._estimators.stereotype import OrderedStereotypeClassifier
 from .._inference.uncertainty import check_confidence
-from ._style import BLUE, GREY, PLAIN, Panels, label_axes, line_entry, name_ticks, percent
+from ._style import (
+    BLUE,
+    GREY,
+    PLAIN,
+    SAME_SCALE,
+    Panels,
+    label_axes,
+    line_entry,
+    name_ticks,
+    percent,
+)
 from ._view import View, has_data
 
 
@@ -95,7 +105,7 @@ def plot_scores(
     right.spines[["left", "right", "top"]].set_visible(False)
     name_ticks(right, equal, view.levels)
     label_axes(right, f"{view.outcome}, equally spaced", "")
-    top = right.secondary_xaxis("top")
+    top = right.secondary_xaxis("top", functions=SAME_SCALE)
     top.set_xlabel(name, **PLAIN)
     if rescaled:
         ticks = equal[:: ceil(n_levels / 10)]

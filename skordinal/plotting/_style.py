@@ -28,6 +28,8 @@ LINE_STYLES = ("-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1.2, 1.2)))
 MARKERS = "os^Dv"
 #: Shows a user's text as typed, rather than as mathtext or TeX.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+#: For a secondary axis. Matplotlib's default is a lambda, with which a figure cannot be pickled.
+SAME_SCALE = (np.asarray, np.asarray)
 MAX_PANELS = 60
 
 Entry = tuple[Artist, str]
@@ -43,8 +45,8 @@ class Panels:
         self.check_count(n_panels)
         if self.is_new:
             n_columns = 2 if n_panels == 4 else min(n_panels, 3)
-            if n_panels > 9 or (share_y and n_panels > 6):
-                n_columns, width, height = 4 if n_panels < 9 else 5, 2.4, 2.1
+            if n_panels > 7:
+                n_columns, width, height = 4 if n_panels < 9 else 5, 2.6, 2.3
             n_rows = ceil(n_panels / n_columns)
             size = (5.2, height + 0.5) if n_panels == 1 else (width * n_columns, height * n_rows)
             layout = ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.06)
@@ -160,7 +162,7 @@ def name_ticks(ax: Axes, places: Array, names: Iterable[Any]) -> float:
     step = ceil(len(places) / 12)
     texts = [wrapped(str(name), 24) for name in names][::step]
     crowded = len(texts) * (max(map(len, texts)) + 1) > 38
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    slant: Any = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     ax.set_xticks(places[::step], texts, **PLAIN | slant)
     return crowded * 0.04 * min(max(map(len, texts)), 24)
 

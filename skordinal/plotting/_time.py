@@ -11,7 +11,7 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
 from .._engine.rows import Array
-from ._style import GREY, label_axes
+from ._style import GREY, SAME_SCALE, label_axes
 from ._view import Observations, View
 
 #: The units in which a duration may be shown, by how many make a day.
@@ -88,7 +88,7 @@ class Timeline:
             )
             if len(spans) >= 10_000 and not self.is_date:
                 ax.locator_params(axis="x", nbins=6)
-            row = ax.secondary_xaxis("bottom")
+            row = ax.secondary_xaxis("bottom", functions=SAME_SCALE)
             row.spines["bottom"].set(position=("outward", 36), visible=False)
             row.xaxis.set_major_locator(_SameTicks(ax))
             row.xaxis.set_major_formatter(ticker.FuncFormatter(partial(_n_between, first, last)))

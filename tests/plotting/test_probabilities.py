@@ -104,7 +104,7 @@ def test_continuous_times_and_covariates_are_pooled(tvem, pbc, drawn):
     shares = offsets(drawn, ax, "_observed")[:, 0]
     assert_allclose(shares[:, 0], X["day"][early].mean())
     assert_allclose(shares[:, 1], y[early].value_counts(normalize=True).sort_index())
-    assert "Observed share, any albumin" in drawn.legend(ax)
+    assert "Observed share, any albumin (size: rows)" in drawn.legend(ax)
     assert offsets(drawn, plot_probabilities(tvem, X, y, n_bins=4), "_observed").shape == (3, 4, 2)
 
 
