@@ -57,8 +57,8 @@ def test_folds_partition_subjects_whatever_the_row_order(options):
 
 
 def test_folds_have_about_equal_rows_unless_shuffled():
-    sizes = [len(test) for _, test in SubjectKFold(0).split(IDS[:, None])]
-    assert max(sizes) - min(sizes) <= 2
+    ids = np.repeat(np.random.default_rng(0).permutation(20), np.arange(1, 21))
+    assert [len(test) for _, test in SubjectKFold(0).split(ids[:, None])] == [210 / 5] * 5
     seeded = [SubjectKFold(0, shuffle=True, random_state=seed) for seed in (0, 1)]
     assert held_out(seeded[0], IDS[:, None]) != held_out(seeded[1], IDS[:, None])
 
@@ -174,7 +174,7 @@ def test_a_separated_fit_cannot_win():
 
 def test_other_failures_warn_once_each():
     search = make_knot_search(tvem(), n_knots=[-1, 0, 1], degree=1)
-    with pytest.warns(UserWarning) as caught:
+    with pytest.warns((CollinearityWarning, FitFailedWarning)) as caught:
         search.fit(X.assign(twice=2 * X["peers"]), y)
     assert sorted(w.category.__name__ for w in caught) == [
         CollinearityWarning.__name__,
@@ -192,10 +192,10 @@ def test_a_search_without_a_usable_fit_raises(model, reason):
         make_knot_search(model, **GRID).fit(X, y)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_plain_search_tells_errors_from_unconverged_fits():
     search = GridSearchCV(tvem(max_iter=1), {"n_knots": [0, 5]}, scoring=neg_aic, cv=InSample())
-    table = knot_table(search.fit(WAVES, y))
+    with pytest.warns((UserWarning, FitFailedWarning)):
+        table = knot_table(search.fit(WAVES, y))
     assert table["aic"].isna().all()
     assert "converge" in table["reason"][0] and "error" in table["reason"][1]
 
