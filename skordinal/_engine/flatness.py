@@ -52,7 +52,10 @@ def _meaning(fit: Fit, family: Family, information: Array, floor: float) -> str:
     moved[fit.random] &= np.abs(maximum.parameters[fit.random]).max(initial=0) > 10
     inflated = family.inflation.stop > family.inflation.start
     moved[0] &= not inflated
-    if not moved.any():
+    # Effects of a threshold on rows that never meet it have no information at all, even at the
+    # start. Only the order of the curves bounds them.
+    unseen = np.abs(fit.flat @ information @ fit.flat.T).max() < 1e-11
+    if not moved.any() or (unseen and len(maximum.active) and not len(fit.ties)):
         return maximum.status
     effects = information[family.location, family.location]
     ridge = inflated and np.linalg.eigvalsh(effects).min(initial=np.inf) > floor

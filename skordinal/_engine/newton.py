@@ -99,7 +99,7 @@ def maximize(
                 break
         else:
             found = _search(objective, parameters, step, matrix, value - slack, gain)
-        if found is None:
+        if found is None or np.abs(found[0] - parameters).max() < 1e-11:
             status = "stalled"
             break
         parameters, current = found

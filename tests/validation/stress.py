@@ -130,6 +130,14 @@ def check_separation(model, X, y, weights):
     return None if separated or spread or extreme else "a sound fit is called separated"
 
 
+def is_at_edge(model):
+    """A normal likelihood has no maximum past a negative variance, or with no residual one."""
+    fitted = model._fitted
+    if fitted.options.structure.unbounded:
+        return np.linalg.eigvalsh(fitted.random_covariance(fitted.parameters))[0] < 0
+    return fitted.residual_variance(fitted.parameters) < 1e-5
+
+
 def ending(X, y, weights, model, caught):
     """Return how a case ended, and whether that is a fault."""
     began = time.process_time()
@@ -147,6 +155,8 @@ def ending(X, y, weights, model, caught):
         fault = "no warning"
     if status in ("converged", "separation") and hasattr(model, "levels_"):
         fault = fault or check_separation(model, X, y, weights)
+    if status == "stalled" and not fault and not slow and is_at_edge(model):
+        return "warning: stalled, where the covariance of the outcomes turns singular", False
     if fault or slow or status != "converged":
         sound = not fault and not slow and status in ("separation", "unidentified")
         return fault or "slow, " * slow + f"warning: {status}", not sound

@@ -43,6 +43,8 @@ class _Cells(Cells):
         probabilities, normaliser = softmax(logits)
         self._design, self._observed, self._order = design, observed, order
         self._probabilities = probabilities[1:]
+        # Adding up the other levels keeps the digits of 1 - p.
+        self._others = (1 - np.eye(len(probabilities)))[1:] @ probabilities
         self._log_probability = np.einsum("kn,kn->n", observed, logits) - normaliser
 
     @property
@@ -50,7 +52,7 @@ class _Cells(Cells):
         return self._log_probability[None]
 
     def scores(self, total: Total) -> Array:
-        residuals = (self._observed - self._probabilities)[:, None]
+        residuals = np.where(self._observed, self._others, -self._probabilities)[:, None]
         scores = np.concatenate([total(level, self._design) for level in residuals], axis=-1)
         return scores[..., self._order]
 
@@ -58,8 +60,8 @@ class _Cells(Cells):
         p = len(self._design)
         spread = (self._probabilities[:, None] * self._design).reshape(-1, weights.shape[1])
         weighted = spread * weights
-        information, own = -gram(weighted, spread), gram(weighted, self._design)
-        for start in range(0, len(spread), p):
-            level = slice(start, start + p)
-            information[..., level, level] += own[..., level, :]
+        information = -gram(weighted, spread)
+        for index, others in enumerate(self._others):
+            level = slice(index * p, (index + 1) * p)
+            information[..., level, level] = gram(weighted[level] * others, self._design)
         return information[..., self._order, :][..., self._order]
