@@ -30,8 +30,11 @@ def judge(
     floor = max(1e-6, tol) * max(likelihood.rows.total_weight, 10)
     held = np.vstack([fit.ties, maximum.active])
     fit.flat = _flat_directions(maximum, held, floor, objective, constraints)
+    effects = np.abs(maximum.parameters[family.location]).max(initial=0)
+    if maximum.status != "converged" and effects > 200 * family.n_levels:
+        maximum.status = "separation"
     if maximum.status == "separation" and not len(fit.flat):
-        # The random effects ran away, and everything else in proportion.
+        # The variance or the effects ran away, and everything else in proportion.
         outward = maximum.parameters.copy()
         outward[family.free_scores] = outward[family.inflation] = 0
         fit.flat = outward[None] / np.linalg.norm(outward)
@@ -62,6 +65,21 @@ def _meaning(fit: Fit, family: Family, information: Array, floor: float) -> str:
     return "unidentified" if ridge and maximum.status != "separation" else "separation"
 
 
+def further_out(maximum: Maximum) -> Array | None:
+    """A point much further along the flattest direction, if the climb was running off along it."""
+    if np.abs(maximum.parameters).max() < 8 or not np.isfinite(maximum.information).all():
+        return None
+    free = _free(maximum.active)
+    values, vectors = np.linalg.eigh(free.T @ (maximum.information + maximum.penalty) @ free)
+    direction = free @ vectors[:, 0]
+    distance = np.copysign(300, direction @ maximum.parameters)
+    return maximum.parameters + distance * direction if abs(values[0]) < FLAT else None
+
+
+def _free(held: Array) -> Array:
+    return null_space(held) if len(held) else np.eye(held.shape[1])
+
+
 def _flat_directions(
     maximum: Maximum,
     held: Array,
@@ -74,7 +92,7 @@ def _flat_directions(
     At a real maximum further Newton steps change nothing. On the way to infinity each one
     divides the information by about e.
     """
-    free = null_space(held) if len(held) else np.eye(len(maximum.parameters))
+    free = _free(held)
     reduced = free.T @ (maximum.information + maximum.penalty) @ free
     if np.linalg.eigvalsh(reduced).min(initial=np.inf) > floor:
         return held[:0]

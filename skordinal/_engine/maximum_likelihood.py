@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .families import Family
-from .flatness import judge
+from .flatness import further_out, judge
 from .likelihood import Likelihood
 from .newton import Constraints, Evaluation, Maximum, Objective, maximize
 from .quadrature import Quadrature
@@ -46,6 +46,12 @@ def maximum_likelihood(
     climbs: list[_Climb] = []
     for start in starts:
         climbs.append(_climb(likelihood, quadrature, start, constraints, options, _top(climbs)))
+    if quadrature is None and family.free_scores.stop > family.free_scores.start:
+        # Once an effect is huge, a tiny gap between scores matters, and opens new maxima.
+        distinct = {round(climb.maximum.value, 4): climb.maximum for climb in climbs}
+        for far in map(further_out, distinct.values()):
+            if far is not None and not (constraints and constraints(far)):
+                climbs.append(_climb(likelihood, None, far, constraints, options, -np.inf))
     best = _best(climbs)
     if quadrature is None:
         fit = _independent_fit(likelihood, best.maximum)

@@ -133,18 +133,22 @@ def _inverse_root(information: Array, active: Array) -> tuple[Array, Array | Non
     """
     if not len(information):
         return information, None
-    scale = max(float(information.diagonal().max()), 1e-300)
+    scale = max(float(information.diagonal().max()), 1e-8)
     factor, failed = lapack.dpotrf(information)
     if not failed and factor.diagonal().min() ** 2 > 1e-13 * scale:
         return lapack.dtrtri(factor)[0], None
+    # A parameter that is very well determined must not drown the curvature of the others.
+    units = np.sqrt(np.maximum(information.diagonal(), min(scale, 1)))
+    information, active = information / units / units[:, None], active / units
     if len(active):
         across = np.linalg.pinv(active, 1e-10) @ active
         along = np.eye(len(across)) - across
-        stiffness = np.abs(across @ information @ across).max() + 1e-8 * scale
+        stiffness = np.abs(across @ information @ across).max() + 1e-8
         information = along @ information @ along + stiffness * across
     values, vectors = np.linalg.eigh(information)
-    ascent = vectors[:, 0] if values[0] < -1e-6 * scale else None
-    return vectors / np.sqrt(np.maximum(np.abs(values), max(1e-13 * scale, 1e-14))), ascent
+    vectors /= units[:, None]
+    ascent = vectors[:, 0] / np.linalg.norm(vectors[:, 0]) if values[0] < -1e-6 else None
+    return vectors / np.sqrt(np.maximum(np.abs(values), 1e-14)), ascent
 
 
 def _feasible_step(

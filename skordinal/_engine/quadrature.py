@@ -215,5 +215,7 @@ def _rule(n_points: int, root: Array) -> tuple[Array, Array, Array]:
 
 def _not_negative(bend: Array, fallback: Array) -> Array:
     """Keep each subject's curvature where it is positive definite, else take the fallback."""
-    positive = (bend[0, 0] > 0) & (inverse(bend)[1] > 0)
+    positive = (bend[0, 0] > 0) & (
+        (len(bend) == 1) | (bend[0, 0] * bend[-1, -1] > bend[0, -1] ** 2)
+    )
     return np.where(positive, bend, fallback)
