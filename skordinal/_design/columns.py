@@ -52,6 +52,12 @@ def require_complete(
     in_outcome = None if outcome is None else _gaps("y", outcome)
     if not masks and in_outcome is None:
         return
+    if empty := [name for name, mask in masks.items() if len(mask) > 1 and mask.all()]:
+        raise ValueError(
+            f"Missing (NaN or blank) or infinite (inf) values fill the column {listed(empty)} "
+            f"({counted(len(masks[empty[0]]), 'row')}). Fill it, or leave it out of the model; "
+            'data.dropna(axis="columns", how="all") removes empty columns.'
+        )
     found = [f"{name!r} ({counted(mask.sum(), 'row')})" for name, mask in masks.items()]
     subset, sources = list(masks), [columns[name] for name in masks]
     if outcome is not None and in_outcome is not None:

@@ -148,16 +148,18 @@ class Design:
 
     def _survey(self, frame: Frame, n_varying: int, basis_size: int) -> None:
         """Learn the categories, and refuse too large a design before any of it is made."""
-        spec, widths = self.specification, self.coding.survey(frame)
-        width = basis_size * (1 + sum(widths[:n_varying])) + sum(widths[n_varying:]) - spec.has_time
+        spec, terms = self.specification, self.coding.terms
         n_cuts = 1 if self.levels is None else len(self.levels.observed) - 1
-        if (
-            isinstance(spec.by_level, str)
-            and spec.by_level == "all"
-            and spec.by_level_role != "trend"
-        ):
-            width *= n_cuts
-        check_size(len(frame), n_cuts + width + sum(self.inflation_coding.survey(frame)))
+        n_sets = 1 if spec.by_level_role == "trend" else n_cuts
+        # Other ways to name the terms that differ by level are counted once they are coded.
+        named = spec.by_level if isinstance(spec.by_level, list) else [spec.by_level]
+        total = n_cuts + max(basis_size - 1, 0) + sum(self.inflation_coding.survey(frame))
+        for index, width in enumerate(self.coding.survey(frame)):
+            differs = any(
+                isinstance(key, str) and key in ("all", term_label(terms[index])) for key in named
+            )
+            total += width * (basis_size if index < n_varying else 1) * (n_sets if differs else 1)
+        check_size(len(frame), total)
 
     def _hash(self, frame: Frame, y: Any) -> int:
         return hash_rows([read_vector(y, frame, "y"), *map(frame.column, self.sources)])

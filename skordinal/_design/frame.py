@@ -72,7 +72,7 @@ def _as_array(X: Any) -> Array:
             )
         if hasattr(X, "collect"):
             raise TypeError("X is a lazy frame. Call .collect() on it first.")
-    if isinstance(X, dict) or getattr(getattr(X, "dtype", None), "names", None):
+    if type(X) is dict or getattr(getattr(X, "dtype", None), "names", None):
         raise TypeError("X is a dict or a record array. Pass pandas.DataFrame(X).")
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.asarray(X, dtype=object)

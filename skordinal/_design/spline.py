@@ -13,7 +13,7 @@ from scipy.interpolate import BSpline
 from .._engine.likelihood import BLOCK_ROWS
 from .._engine.rows import Array, chunks
 from ..exceptions import TooManyKnotsError
-from .limits import MAX_PARAMETERS
+from .limits import MAX_PARAMETERS, check_size
 
 #: Basis functions of a curve whose smoothness is learned, when there are enough distinct times.
 LEARNED_SIZE = 16
@@ -56,6 +56,8 @@ class Spline:
         low, high = float(distinct[0]), float(distinct[-1])
         if n_knots is not None:
             spline = cls(low, high, n_knots, degree)
+            if spline.size <= len(distinct):
+                check_size(1, spline.size)
             spline._require_identified(distinct, name)
             return spline
         degree = min(degree, len(distinct) - 1)

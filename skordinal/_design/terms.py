@@ -73,9 +73,7 @@ def _parse_formula(text: str, role: str) -> list[list[tuple[str, bool]]]:
         elif "." in text.split():
             cure = "Leave it as None to use every column."
         else:
-            cure = (
-                "Put names with spaces, symbols or Python's keywords in a list, or in `backticks`."
-            )
+            cure = "Put names with spaces, symbols or Python's keywords in a list, or in Q('name')."
         raise ValueError(
             f"{role}={text!r} is neither a column of X nor a valid formula "
             f"({str(error).splitlines()[0][:80]}). {cure}"

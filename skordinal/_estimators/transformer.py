@@ -75,6 +75,8 @@ class BSplineTimeInteraction(TransformerMixin, BaseEstimator):
             checks.count("n_knots", self.n_knots, 0),
             checks.count("degree", self.degree, 0, MAX_DEGREE),
         )
+        if not isinstance(self.include_bias, bool | np.bool_):
+            raise ValueError(f"include_bias must be True or False; got {self.include_bias!r}.")
         frame = Frame(X)
         for name in frame.names:
             frame.resolve(name)
@@ -139,7 +141,11 @@ class BSplineTimeInteraction(TransformerMixin, BaseEstimator):
         )
         order = [name for name in self._order(schema.names) if name in new or name in frame.names]
         table = frame.with_columns(new, order)
-        return table if frame.is_frame else table.to_numpy()
+        if frame.is_frame:
+            return table
+        # Floats would round large ids, and so merge subjects.
+        integers = table.select_dtypes("integer").to_numpy()
+        return (table.astype(object) if np.any(np.abs(integers) > 2**53) else table).to_numpy()
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the output's columns; ``age[2/6]`` is the second of six basis functions."""
