@@ -103,6 +103,8 @@ class EffectDesign:
         self.means = np.zeros(start)
         self.rotation = self.null_space = np.zeros((start, 0))
         self.aliased = np.zeros(start, dtype=bool)
+        #: The spread of each covariate whose curve is learned.
+        self._units: dict[int | None, float] = {}
 
     def fit(self, covariates: Array, times: Array | None, weights: Array | None) -> Array:
         matrix = expand(self.effects, covariates, times)
@@ -127,6 +129,10 @@ class EffectDesign:
                 f"The term {name!r} has values past {LARGEST_VALUE:.0e}. Rescale it, or drop "
                 "them if they stand for missing values."
             )
+        for effect in self.effects:
+            if effect.is_learned and effect.covariate is not None:
+                squares = (covariates[effect.covariate] - effect.centre) ** 2
+                self._units[effect.covariate] = float(np.sqrt(squares @ shares))
         spreads = np.where(spreads > 1e-13 * np.abs(self.means), spreads, np.inf)
         steps = self._learned_steps(spreads)
         factor, failed = lapack.dpotrf(gram / np.outer(spreads, spreads) + steps.T @ steps)
@@ -224,8 +230,11 @@ class EffectDesign:
         return self._spans_by_covariate.get(effect.covariate)
 
     def curve_map(self, effect: Effect, span: slice) -> Array:
-        """The map from the engine's parameters to all of one curve's spline coefficients."""
-        return self._selection(effect, span) @ self.rotation
+        """The map from the engine's parameters to all of one curve's spline coefficients.
+
+        A learned curve's are per standard deviation, so that its smoothing ignores units.
+        """
+        return self._units.get(effect.covariate, 1) * self._selection(effect, span) @ self.rotation
 
     def aliased_names(self) -> list[str]:
         pairs = zip(self.effects, self.spans, strict=True)

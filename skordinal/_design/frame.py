@@ -175,8 +175,7 @@ class Frame:
     def with_columns(self, new: dict[str, Array], order: list[Hashable] | None = None) -> Any:
         """X and new columns, as a frame of X's own kind; ``order`` selects among them all."""
         if self.is_frame and self.index is None:
-            added = nw.from_dict(new, backend=nw.get_native_namespace(self._data))
-            joined = self._data.with_columns(*(added[name] for name in new))
+            joined = self._data.with_columns(**new)
             return (
                 joined if order is None else joined[:, [joined.columns.index(n) for n in order]]
             ).to_native()

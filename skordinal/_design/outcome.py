@@ -237,7 +237,7 @@ def _places(distinct: Array, labels: Array, what: str) -> Array:
     places = {label: place for place, label in enumerate(labels.tolist())}
     if labels.dtype.kind == distinct.dtype.kind == "f":
         # 0.1 + 0.2, or 0.3 in single precision, is the level 0.3.
-        odd = distinct[~np.isin(distinct, labels)][:MAX_LEVELS]
+        odd = distinct[~np.isin(distinct.astype(float), labels.astype(float))][:MAX_LEVELS]
         gaps = np.abs(odd[:, None] - labels)
         near = gaps.min(axis=1) < 1e-6 * np.ptp(labels)
         places |= dict(zip(odd[near].tolist(), gaps.argmin(axis=1)[near].tolist(), strict=True))

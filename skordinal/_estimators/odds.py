@@ -22,7 +22,7 @@ class ProportionalOddsClassifier(CumulativeModel):
     ----------
     formula : str or list, optional
         A formula without a left side, or a list of columns. By default every column but the
-        subject; ``"1"`` means none.
+        subject; ``"1"`` means none. A formula is run as Python code; a list never is.
     levels : list, optional
         The outcome's values, lowest first. Words need it.
     subject : column, optional

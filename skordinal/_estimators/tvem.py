@@ -109,10 +109,11 @@ class TimeVaryingOrdinalRegressor(TimeVaryingModel, CumulativeModel):
         The subject id. ``None`` means independent rows.
     time_varying, constant : list of columns or formula, optional
         The terms whose effects vary with time, and those whose effects do not. With neither,
-        every other column's effect varies.
+        every other column's effect varies. A formula is run as Python code; a list never is.
     n_knots : "auto", int or dict, default="auto"
         ``"auto"`` learns each curve's smoothness. An integer counts the interior knots of an
-        unpenalised spline. A dict sets either by term; a term left out is learned.
+        unpenalised spline. A dict sets either by term; a term left out is learned. Where a
+        term's integer knots are not among the intercept curve's, the fit depends on its zero.
     degree : int, default=3
     random_effects : {"intercept", "slope", "uncorrelated_slope", None}, default="intercept"
         ``None`` with a subject gives a marginal model.
@@ -128,7 +129,8 @@ class TimeVaryingOrdinalRegressor(TimeVaryingModel, CumulativeModel):
         of under 30 subjects.
     nonproportional : terms or "all", optional
         Constant or time-varying terms, ``"Intercept"`` included, that get their own effect at
-        each threshold.
+        each threshold. With integer knots and without ``"Intercept"``, the fit depends on where
+        a time-varying term has its zero.
     zero_inflation : terms, optional
         As in `ProportionalOddsClassifier`; the terms may use the time column.
     n_jobs : int, optional
