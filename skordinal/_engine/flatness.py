@@ -31,7 +31,9 @@ def judge(
     held = np.vstack([fit.ties, maximum.active])
     fit.flat = _flat_directions(maximum, held, floor, objective, constraints)
     effects = np.abs(maximum.parameters[family.location]).max(initial=0)
-    if maximum.status != "converged" and effects > 200 * family.n_levels:
+    # Free scores make the way to infinity a curve, on which the information proves nothing.
+    doubtful = maximum.status != "converged" or family.free_scores.stop > family.free_scores.start
+    if doubtful and effects > 200 * family.n_levels:
         maximum.status = "separation"
     if maximum.status == "separation" and not len(fit.flat):
         # The variance or the effects ran away, and everything else in proportion.
@@ -58,7 +60,8 @@ def _meaning(fit: Fit, family: Family, information: Array, floor: float) -> str:
     # Effects of a threshold on rows that never meet it have no information at all, even at the
     # start. Only the order of the curves bounds them.
     unseen = np.abs(fit.flat @ information @ fit.flat.T).max() < 1e-11
-    if not moved.any() or (unseen and len(maximum.active) and not len(fit.ties)):
+    bounded = len(maximum.active) and not len(fit.ties) and np.abs(maximum.parameters).max() < 15
+    if not moved.any() or (unseen and bounded):
         return maximum.status
     effects = information[family.location, family.location]
     ridge = inflated and np.linalg.eigvalsh(effects).min(initial=np.inf) > floor

@@ -53,8 +53,8 @@ class Refinement:
             if maximum.status != "converged" and self._has_run_away(maximum.parameters):
                 maximum.status = "separation"
             hope, previous = 5 * abs(maximum.objective - previous), maximum.objective
-            spent = self._n_iter >= self._options.max_iter or previous + hope < rival + 0.01
-            if maximum.status != "max_iter" or spent:
+            beaten = previous < min(rival, rival + 0.01 - hope)
+            if maximum.status != "max_iter" or beaten or self._n_iter >= self._options.max_iter:
                 return maximum
 
     def _spread(self, parameters: Array) -> float:

@@ -126,7 +126,9 @@ def check_separation(model, X, y, weights):
         return "a separated fit is called converged" if separated or vague else None
     spread = np.abs(parameters[fitted.random]).max(initial=0) > 10
     exact = linear and not len(parameters[family.free_scores])
-    extreme = np.abs(brute_force.logits(family, parameters, rows)).max() > (25 if exact else 10)
+    inflation = parameters[family.inflation] @ rows.inflation
+    logits = np.append(brute_force.logits(family, parameters, rows), inflation)
+    extreme = np.abs(logits).max() > (25 if exact else 10)
     return None if separated or spread or extreme else "a sound fit is called separated"
 
 
