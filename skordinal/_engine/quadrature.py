@@ -208,8 +208,8 @@ def _rule(n_points: int, root: Array) -> tuple[Array, Array, Array]:
         nodes, log_weights = product_rule(n_points, n_effects)
         return nodes, log_weights + (nodes**2).sum(axis=0) / 2, root
     nodes = np.indices((n_points,) * n_effects).reshape(n_effects, -1) - (n_points - 1) / 2
-    # Steps are under a posterior standard deviation, and reach no further than the prior does.
-    steps = np.minimum(0.8, 10 / n_points / np.linalg.norm(root, axis=0))
+    # More points give finer steps and a longer reach, but never beyond the prior's.
+    steps = np.minimum(4 / np.sqrt(n_points), 10 / n_points / np.linalg.norm(root, axis=0))
     return nodes, np.full(n_points**n_effects, -n_effects * np.log(2 * np.pi) / 2), root * steps
 
 
