@@ -1,0 +1,28 @@
+"""Settings of the manual: ``sphinx-build -W docs docs/_build``."""
+
+from importlib.metadata import version as installed_version
+
+project = "skordinal"
+author = copyright = "The skordinal developers"
+release = installed_version("skordinal-tvem")
+
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+exclude_patterns = ["_build"]
+html_theme = "furo"
+html_title = f"skordinal {release}"
+myst_heading_anchors = 3
+
+default_role = "py:obj"
+add_module_names = False
+toc_object_entries_show_parents = "hide"
+autodoc_typehints = "none"
+autodoc_default_options = {
+    "members": True,
+    "inherited-members": "BaseEstimator, BaseException, _SetOutputMixin, _MetadataRequester",
+    # scikit-learn generates these, and documents them itself.
+    "exclude-members": "set_fit_request, set_predict_request, set_predict_proba_request, "
+    "set_score_request, set_split_request",
+}
+napoleon_use_ivar = True
+napoleon_use_param = False
+napoleon_use_rtype = False

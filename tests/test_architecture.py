@@ -1,0 +1,93 @@
+import ast
+import doctest
+import importlib
+import inspect
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).parents[1] / "skordinal"
+LAYERS = [
+    "exceptions",
+    "_engine",
+    "_design",
+    "_inference",
+    "_estimators",
+    "metrics",
+    "model_selection",
+    "diagnostics",
+    "plotting",
+    "datasets",
+]
+PUBLIC = ["skordinal", *(f"skordinal.{layer}" for layer in LAYERS if not layer.startswith("_"))]
+
+
+def imports(path):
+    """The full dotted name of everything that a file imports, inside functions too."""
+    package = ".".join(path.relative_to(SOURCE.parent).parent.parts)
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def imports_of(layer):
+    paths = list((SOURCE / layer).rglob("*.py")) or [SOURCE / f"{layer}.py"]
+    return {name for path in paths for name in imports(path)}
+
+
+def libraries_of(layer):
+    return {name.split(".")[0] for name in imports_of(layer)}
+
+
+def public_objects():
+    for module in map(importlib.import_module, PUBLIC):
+        for name in module.__all__:
+            if callable(value := getattr(module, name)):
+                yield pytest.param(value, id=name)
+
+
+def test_every_part_has_a_layer():
+    parts = {path.relative_to(SOURCE).parts[0].removesuffix(".py") for path in SOURCE.rglob("*.py")}
+    assert parts == {"__init__", *LAYERS}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_one_way(layer):
+    own = [name.split(".") for name in imports_of(layer) if name.split(".")[0] == "skordinal"]
+    allowed = LAYERS[: LAYERS.index(layer) + 1]
+    assert [".".join(name) for name in own if len(name) < 2 or name[1] not in allowed] == []
+
+
+def test_the_engine_knows_only_arrays():
+    assert not libraries_of("_engine") & {"pandas", "sklearn", "formulaic", "narwhals", "polars"}
+    assert "numpy" in libraries_of("_engine")
+
+
+def test_only_plotting_imports_matplotlib():
+    assert [layer for layer in LAYERS if "matplotlib" in libraries_of(layer)] == ["plotting"]
+    assert not any("plotting" in name for name in imports(SOURCE / "__init__.py"))
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_no_private_name_of_a_dependency_is_imported(layer):
+    foreign = [name for name in imports_of(layer) if not name.startswith(("skordinal", "__future"))]
+    assert [name for name in foreign if "._" in name] == []
+
+
+@pytest.mark.parametrize("value", public_objects())
+def test_every_public_name_has_a_docstring_with_an_example(value):
+    assert doctest.DocTestParser().get_examples(value.__doc__ or "")
+    methods = inspect.getmembers(value) if inspect.isclass(value) else []
+    undocumented = [
+        name
+        for name, method in methods
+        if not name.startswith("_")
+        and inspect.isfunction(method)
+        and method.__module__.startswith("skordinal")
+        and not inspect.getdoc(method)
+    ]
+    assert undocumented == []
