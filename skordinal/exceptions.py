@@ -19,6 +19,7 @@ STATUSES = {
     "stalled": "no step improved the likelihood, short of the maximum",
     "quadrature": "the integral over the random effects did not settle",
     "separation": "separation: some estimates are infinite",
+    "exact": "the model reproduces the outcome exactly, so the residual variance is zero",
     "unidentified": "the data cannot tell some parameters apart",
 }
 

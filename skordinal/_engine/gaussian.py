@@ -24,6 +24,7 @@ class _Solution(NamedTuple):
     random_cross: Array  # Z'V^-1 [X y]: (effects, columns + 1, subjects)
     products: Array  # [X y]'V^-1 [X y]
     log_determinant: float
+    least_determinant: float
     bread: Array  # (X'V^-1 X + S)^-1
     contrast: Array  # (-b, 1), which turns [X y] into residuals
     squares: float  # r'V^-1 r + b'Sb
@@ -69,17 +70,13 @@ class LinearModel:
 
     @property
     def degrees_of_freedom(self) -> float:
-        return self.rows.total_weight - self.restricted * self.n_unpenalised
+        return max(self.rows.total_weight - self.restricted * self.n_unpenalised, 1)
 
     def solve(self, ratios: Array) -> _Solution | None:
         """Use ``V^-1 = I - Z C (I + Z'Z C)^-1 Z'``; None if some V is not positive definite."""
         covariance = self.structure.covariance(ratios)
-        gram, cross, products, log_determinant = (
-            self._random_gram,
-            self._random_cross,
-            self._products,
-            0.0,
-        )
+        gram, cross, products = self._random_gram, self._random_cross, self._products
+        determinants = np.ones(1)
         if len(covariance):
             inflation = covariance.T @ gram + np.eye(len(covariance))[:, :, None]
             deflation, determinants = inverse(inflation)
@@ -88,16 +85,14 @@ class LinearModel:
             gram, cross = multiply(deflation, gram), multiply(deflation, cross)
             for r, t in np.ndindex(covariance.shape):
                 products = products - covariance[r, t] * (self._random_cross[r] @ cross[t].T)
-            log_determinant = float(np.log(determinants).sum())
         bread = np.linalg.inv(products[:-1, :-1] + self.penalty)
         effects = bread @ products[:-1, -1]
         squares = max(
             products[-1, -1] - effects @ products[:-1, -1], 1e-14 * self._products[-1, -1]
         )
         contrast = np.append(-effects, 1)
-        return _Solution(
-            covariance, gram, cross, products, log_determinant, bread, contrast, squares
-        )
+        logs, least = float(np.log(determinants).sum()), float(determinants.min())
+        return _Solution(covariance, gram, cross, products, logs, least, bread, contrast, squares)
 
     def variance(self, solution: _Solution) -> float:
         return 1.0 if self.known_scale else solution.squares / self.degrees_of_freedom
@@ -153,7 +148,8 @@ class LinearModel:
     def profile(self, ratios: Array) -> Evaluation:
         """The log-likelihood with the effects and the residual variance maximised out."""
         solution = self.solve(ratios)
-        if solution is None:
+        # An unbounded covariance can climb without end toward a singular V.
+        if solution is None or solution.least_determinant < 1e-6:
             return Evaluation(-np.inf, ratios, np.diag(ratios))
         (determinants, squares), variance = self._parts(ratios, solution), self.variance(solution)
         information = (determinants.information + squares.information / variance) / 2
@@ -208,13 +204,16 @@ class LinearModel:
             )
             self.penalty = smoother.matrix(self.n_columns)
         while True:
+            before = ratios
             maximum = Maximum(ratios, np.nan, np.empty((0, 0)), np.empty((0, 0)), 1, "converged")
             if len(ratios):
                 limit = options.max_iter - n_iter
                 maximum = maximize(self.profile, ratios, max_iter=limit, tol=options.tol)
                 self.structure.snap(maximum.parameters)
             n_iter, ratios = n_iter + maximum.n_iter, maximum.parameters
-            solution = self.solve(ratios)
+            if (solution := self.solve(ratios)) is None:
+                ratios, maximum.status = before, "stalled"
+                maximum.parameters, solution = ratios, self.solve(ratios)
             assert solution is not None
             effects, variance = -solution.contrast[:-1], self.variance(solution)
             information = solution.products[:-1, :-1] / variance
@@ -231,6 +230,10 @@ class LinearModel:
             self._latest, previous = solution, effects
             gradient = solution.products[:-1] @ solution.contrast / variance
             self.penalty = variance * smoother.update(effects, Evaluation(0, gradient, information))
+        if not self.known_scale and (
+            variance < 1e-11 or self.rows.total_weight <= self.n_unpenalised
+        ):
+            maximum.status = "exact"
         maximum.n_iter = n_iter
         return maximum, solution
 
@@ -262,7 +265,7 @@ class LinearModel:
         spread = np.append(ratios * np.sqrt(variance), np.log(variance) / 2)
         to_ratios = numerical_jacobian(lambda s: np.append(s[:-1] / np.exp(s[-1]), s[-1]), spread)
         to_ratios = to_ratios[:, : n_ratios + free_scale]
-        residual_squares = solution.squares - effects @ self.penalty @ effects
+        residual_squares = solution.squares - float(effects @ self.penalty @ effects)
         maximum = Maximum(
             np.append(effects, spread[: n_ratios + free_scale]),
             self._value(determinants, residual_squares, variance),

@@ -12,6 +12,8 @@ from scipy.linalg import lapack
 from .newton import Evaluation, Maximum
 from .rows import Array
 
+#: A penalty that still moves after this many updates is held where it is.
+MOST_UPDATES = 30
 #: Sizes of a curve's steps, in standard errors of the best determined of them.
 SIZES = np.geomspace(0.3, 1e5, 28)
 
@@ -68,6 +70,7 @@ class Smoother:
         self._precisions = [np.eye(len(steps)) for steps in self._steps]
         self._disagreements = [np.zeros_like(precision) for precision in self._precisions]
         self._design_effects = [1.0] * len(curves)
+        self._n_updates = 0
 
     def _steps_over(self, n_parameters: int) -> list[Array]:
         """The maps to each curve's steps, widened over the parameters that follow the curves'."""
@@ -79,7 +82,11 @@ class Smoother:
 
     def update(self, parameters: Array, evaluation: Evaluation) -> Array:
         """Return the new penalty matrix."""
-        n = len(parameters)
+        n, self._n_updates = len(parameters), self._n_updates + 1
+        if self._n_updates > MOST_UPDATES:
+            return self.matrix(n)
+        # After the first few updates take their running mean, which ends any swinging.
+        pace = 1 / max(self._n_updates - 7, 1)
         information = _positive(evaluation.information)
         pull = evaluation.gradient + information @ parameters
         ridge = 1e-12 * information.diagonal().max() * np.eye(n)
@@ -99,7 +106,7 @@ class Smoother:
             new, self._disagreements[curve] = _average(
                 (certainty - own) / effect, certainty @ (pull @ reach) / effect
             )
-            self._precisions[curve] = new * effect
+            self._precisions[curve] = own + pace * (new * effect - own)
             precision += steps.T @ (self._precisions[curve] - own) @ steps
         return self.matrix(n)
 

@@ -21,6 +21,7 @@ from .._engine.result import Fit, Options
 from .._engine.rows import Array, Rows
 from .._engine.runtime import small_products
 from .._inference import parameters, prediction, row_tables
+from .._inference.assembly import assemble
 from .._inference.fitted import Fitted, Reading, learned_curves
 from .._inference.report import Report
 from .._inference.summary import effect_table, summary
@@ -104,7 +105,7 @@ class Model(BaseEstimator, ABC):
             options = replace(options, max_iter=max_iter, tol=tol, curves=curves, marginal=marginal)
             fit = self._solve(layout, rows, options)
             readings = self._readings(design, layout)
-            self._state = Fitted.of(
+            self._state = assemble(
                 design, layout, rows, fit, options, self._method(), readings, cov_type
             )
         self._record(self._state)

@@ -17,7 +17,7 @@ from .._engine.pseudo_likelihood import pseudo_likelihood
 from .._engine.random_effects import Structure
 from .._engine.result import Fit, Options
 from .._engine.rows import Array, Rows
-from .._inference import curves
+from .._inference import curve_tests, curves
 from .._inference.fitted import Fitted
 from .._inference.prediction import Predictor
 from . import checks
@@ -84,7 +84,7 @@ class TimeVaryingModel(Model):
         return curves.effect_curve(self._fitted, term, times, confidence, simultaneous)
 
     def effect_tests(self) -> pd.DataFrame:
-        """Wald tests that each curve is zero throughout, and that it is constant.
+        """Test that each curve is zero throughout, and that it is constant.
 
         Returns
         -------
@@ -92,7 +92,7 @@ class TimeVaryingModel(Model):
             ``edf``, the effective degrees of freedom; then ``zero_`` and ``constant_`` with each
             of ``statistic``, ``df`` and ``pvalue``. The intercept curve has no test of zero.
         """
-        return curves.effect_tests(self._fitted)
+        return curve_tests.effect_tests(self._fitted)
 
 
 class TimeVaryingOrdinalRegressor(TimeVaryingModel, CumulativeModel):

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
-from scipy.linalg import block_diag, lapack, null_space
+from scipy.linalg import lapack, null_space
+from scipy.special import betainc
 
 from .._engine.likelihood import BLOCK_ROWS
 from .._engine.result import Fit
 from .._engine.rows import Array, Rows, chunks
-from .uncertainty import Uncertainty
+from .uncertainty import NO_TEST, Test, Uncertainty
 
 #: How many of the most influential subjects are corrected one by one; the rest share an average.
 N_INFLUENTIAL = 64
@@ -16,7 +20,7 @@ N_INFLUENTIAL = 64
 
 def _invert(information: Array, held: Array) -> Array:
     """The inverse within the directions that are not ``held``."""
-    if not np.isfinite(information).all():
+    if not information.size or not np.isfinite(information).all():
         return np.full_like(information, np.nan)
     held = held[np.abs(held).max(axis=1, initial=0) > 1e-6]
     free = null_space(held) if len(held) else np.eye(len(information))
@@ -41,13 +45,52 @@ def _smoothed(sampling: Array, fit: Fit) -> Array:
     return sampling if fit.smoothing is None else sampling + fit.smoothing.covariance
 
 
-def sandwich_uncertainty(
-    fit: Fit, model: Uncertainty, rows: Rows, sampling_weights: bool
-) -> tuple[Uncertainty, float]:
-    """Return the sandwich, and trace(bread x meat), the cluster-adjusted number of parameters."""
-    bread, scores, shares = model.bread, fit.cluster_scores(), None
-    if not np.isfinite(bread).all():
-        return model, np.nan
+class Clusters(NamedTuple):
+    """Each subject's score and information. No model keeps them."""
+
+    model: Uncertainty
+    scores: Array
+    information: Array
+    #: The information of the ``chosen`` subjects, and last the average of the others'.
+    pieces: Array
+    chosen: Array
+
+    def score_test(self, contrasts: Array, estimate: Array) -> Test:
+        """Test that ``estimate`` is zero, with the subjects' scores moved back to that null.
+
+        The statistic is ``(sum u)' (sum u u')^-1 (sum u)``. Its null law is the beta with the
+        mean and variance that random signs on the u would give it. With few subjects that keeps
+        a size which a Wald test on several degrees of freedom does not.
+        """
+        whitening = self.model.whitening(contrasts)
+        if not len(whitening):
+            return NO_TEST
+        reach = whitening @ contrasts @ self.model.bread
+        move, n = whitening @ estimate @ reach, len(self.scores)
+        pulls = (self.pieces @ move)[np.where(self.chosen, np.cumsum(self.chosen) - 1, -1)]
+        pulls += (self.information @ move - pulls.sum(axis=0)) / n
+        axes, spreads, _ = np.linalg.svd((self.scores + pulls) @ reach.T, full_matrices=False)
+        axes = axes[:, spreads > 1e-8 * spreads[0]]
+        statistic, q = float(np.sum(axes.sum(axis=0) ** 2)), axes.shape[1]
+        variance = 2 * (q - np.sum(np.sum(axes**2, axis=1) ** 2))
+        if variance < 1e-6:
+            return NO_TEST
+        size = q * (n - q) / variance - 1
+        pvalue = betainc(size * (1 - q / n), size * q / n, max(1 - statistic / n, 0))
+        return Test(statistic, q, float(pvalue))
+
+
+class Sandwich(NamedTuple):
+    uncertainty: Uncertainty
+    #: trace(bread x meat), the cluster-adjusted number of parameters.
+    complexity: float
+    clusters: Clusters | None = None
+
+
+def sandwich(fit: Fit, model: Uncertainty, rows: Rows, sampling_weights: bool) -> Sandwich:
+    bread, scores, shares, clusters = model.bread, fit.cluster_scores(), None, None
+    if not np.isfinite(bread).all() or not np.isfinite(scores.sum()):
+        return Sandwich(model, np.nan)
     if rows.sizes is None:
         # A repeated row is as many independent rows; a sampling weight is one.
         n = rows.total_weight
@@ -56,12 +99,17 @@ def sandwich_uncertainty(
         meat = scores.T @ scores * (n / largest_df)
     else:
         largest_df = len(scores) - 1
-        meat, shares = _corrected_meat(fit, bread, scores - scores.mean(axis=0), rows)
+        clusters = _clusters(fit, model, scores - np.ones(len(scores)) @ scores / len(scores), rows)
+        meat, shares = _corrected_meat(fit, clusters)
     sampling = bread @ meat @ bread
-    uncertainty = Uncertainty(
-        sampling, _smoothed(sampling, fit), bread, model.expected, fit.flat, shares, largest_df
+    uncertainty = replace(
+        model,
+        sampling=sampling,
+        covariance=_smoothed(sampling, fit),
+        shares=shares,
+        largest_df=largest_df,
     )
-    return uncertainty, float(np.sum(bread * meat))
+    return Sandwich(uncertainty, float(np.sum(bread * meat)), clusters)
 
 
 def _influential(rows: Rows, n_parameters: int) -> Array:
@@ -76,30 +124,36 @@ def _influential(rows: Rows, n_parameters: int) -> Array:
     return leverage > np.partition(leverage, -n_chosen - 1)[-n_chosen - 1] * (1 + 1e-7)
 
 
-def _corrected_meat(fit: Fit, bread: Array, scores: Array, rows: Rows) -> tuple[Array, Array]:
+def _parts(fit: Fit) -> tuple[slice, slice]:
+    """The parameters of the mean, and of the variances."""
+    return slice(0, fit.random.start), slice(fit.random.start, None)
+
+
+def _clusters(fit: Fit, model: Uncertainty, scores: Array, rows: Rows) -> Clusters:
+    """The variances' own information is spread evenly, since one subject's can be negative."""
+    (n_subjects, n), (mean, spread) = scores.shape, _parts(fit)
+    information, chosen = fit.maximum.information, _influential(rows, n)
+    pieces = np.zeros((chosen.sum() + 1, n, n))
+    if chosen.any():
+        pieces[:-1, mean, mean] = fit.subject_information(chosen)[:, mean, mean]
+    pieces[:, spread, spread] = information[spread, spread] / n_subjects
+    left = information[mean, mean] - pieces[:, mean, mean].sum(axis=0)
+    pieces[-1, mean, mean] = left / max(n_subjects - chosen.sum(), 1)
+    return Clusters(model, scores, information, pieces, chosen)
+
+
+def _corrected_meat(fit: Fit, clusters: Clusters) -> tuple[Array, Array]:
     """Bell and McCaffrey's correction, and each subject's share of the variance.
 
     Fitting shrinks a subject's score by about (I - A)^(1/2), where A is its information times
     the bread. The Padé form (I - A/4) / (I - 3A/4) undoes that and stays finite at leverage one.
-    The variances' own information is spread evenly, since one subject's can be negative.
     """
-    n_subjects, n = scores.shape
-    mean, spread = slice(0, fit.random.start), slice(fit.random.start, n)
-    information, penalised = fit.maximum.information, fit.maximum.information + fit.maximum.penalty
-    held = np.vstack([fit.ties, fit.flat])
-    apart = block_diag(*(_invert(penalised[part, part], held[:, part]) for part in (mean, spread)))
-
-    chosen = _influential(rows, n)
-    n_chosen = int(chosen.sum())
-    n_others = n_subjects - n_chosen
-    pieces = np.zeros((n_chosen + 1, n, n))
-    if n_chosen:
-        pieces[:-1, mean, mean] = fit.subject_information(chosen)[:, mean, mean]
-    pieces[:, spread, spread] = information[spread, spread] / n_subjects
-    pieces[-1, mean, mean] = (information[mean, mean] - pieces[:, mean, mean].sum(axis=0)) / max(
-        n_others, 1
-    )
-
+    model, scores, information, pieces, chosen = clusters
+    bread, n, n_chosen = model.bread, len(information), len(pieces) - 1
+    n_others, held = len(scores) - n_chosen, np.vstack([fit.ties, fit.flat])
+    penalised, apart = information + fit.maximum.penalty, np.zeros_like(information)
+    for part in _parts(fit):
+        apart[part, part] = _invert(penalised[part, part], held[:, part])
     leverage, identity = pieces @ apart, np.eye(n)
     own = scores[chosen, :, None]
     own = np.linalg.solve(identity - 0.75 * leverage[:-1], own - leverage[:-1] @ own / 4)[..., 0]

@@ -1,4 +1,4 @@
-"""Curves over time: estimates, pointwise intervals, simultaneous bands and tests."""
+"""Curves over time: estimates, pointwise intervals and simultaneous bands."""
 
 from __future__ import annotations
 
@@ -14,12 +14,10 @@ from .._design.effects import Effect
 from .._design.frame import listed
 from .._design.terms import term_label
 from .._engine.rows import Array, Rows
-from .fitted import Fitted, coefficient_maps
-from .uncertainty import NO_TEST, WaldTest, check_confidence
+from .fitted import Fitted
+from .uncertainty import check_confidence
 
 N_STEPS = 100
-#: Smooth shapes against which a learned curve's constancy is tested.
-N_TEST_SHAPES = 4
 
 
 def find_effect(fitted: Fitted, term: Any) -> Effect:
@@ -84,10 +82,6 @@ def curve_map(fitted: Fitted, effect: Effect, times: Array, contrast: Array | No
     return mapping * design.unit
 
 
-def _contrasts(fitted: Fitted, effect: Effect) -> list[Array | None]:
-    return list(fitted.layout.contrasts) if fitted.differs_by_level(effect) else [None]
-
-
 def _band_confidence(fitted: Fitted, mapping: Array, confidence: float) -> float:
     """The pointwise level at which a band covers a whole curve, by Hotelling's tube formula.
 
@@ -145,7 +139,7 @@ def effect_values(
             None if grid is None else curve_map(fitted, effect, grid, contrast),
             offset,
         )
-        for contrast in _contrasts(fitted, effect)
+        for contrast in fitted.level_contrasts(effect)
     ]
 
 
@@ -197,68 +191,3 @@ def level_curves(
         for level in range(layout.n_levels - 1)
     ]
     return _stack(fitted, shown, curves, by_level=True)
-
-
-def _coefficient_maps(fitted: Fitted, effect: Effect) -> list[Array]:
-    span = slice(0, fitted.layout.n_parameters)
-    return [fitted.place(m, span) for m in coefficient_maps(fitted.design, fitted.layout, effect)]
-
-
-def effective_df(fitted: Fitted, effect: Effect) -> float:
-    """An effect's coefficients, less what the penalty takes from them; 1 for a flat curve."""
-    maps = _coefficient_maps(fitted, effect)
-    size = (effect.covariate is None) + sum(np.count_nonzero(m.any(axis=1)) for m in maps)
-    lost = fitted.fit_summary.lost_df
-    return float(size - sum(lost[key] for key in lost if key[0] == effect.covariate))
-
-
-def _smooth_contrasts(fitted: Fitted, mapping: Array, n_shapes: int) -> Array:
-    """Contrasts that undo the penalty on ``mapping`` and keep its smoothest shapes.
-
-    Multiplying the estimate by its inverse posterior covariance gives the score at zero, whatever
-    smoothness was learned. So the test's null law does not depend on that choice.
-    """
-    position = (np.arange(len(mapping)) + 0.5) / len(mapping)
-    shapes = np.cos(np.pi * np.outer(np.arange(min(n_shapes, len(mapping))), position))
-    return shapes @ np.linalg.solve(mapping @ fitted.uncertainty.bread @ mapping.T, mapping)
-
-
-def _tests(fitted: Fitted, effect: Effect) -> tuple[WaldTest, WaldTest]:
-    """The tests of a zero curve and of a constant one."""
-    design, is_intercept = fitted.design, effect.covariate is None
-    if (
-        not fitted.estimable(effect, np.eye(effect.size)).all()
-        or not np.isfinite(fitted.uncertainty.bread).all()
-    ):
-        return NO_TEST, NO_TEST
-
-    def test(contrasts: list[Array], offset: float = 0.0) -> WaldTest:
-        stacked = np.vstack(contrasts)
-        return fitted.uncertainty.wald(stacked, stacked @ fitted.parameters + offset)
-
-    maps = _coefficient_maps(fitted, effect)
-    if effect.is_learned:
-        if fitted.uncertainty.unbounded(np.vstack(maps)).any():
-            return NO_TEST, NO_TEST
-        n_shapes = min(N_TEST_SHAPES, design.n_times - 1)
-        constant = test([_smooth_contrasts(fitted, np.diff(m, axis=0), n_shapes) for m in maps])
-        if is_intercept:
-            return NO_TEST, constant
-        return test([_smooth_contrasts(fitted, m, n_shapes + 1) for m in maps]), constant
-    if not is_intercept:
-        return test(maps), test([np.diff(m, axis=0) for m in maps])
-    at_zero = [fitted.effect_map(effect, 1.0, contrast) for contrast in _contrasts(fitted, effect)]
-    return NO_TEST, test(at_zero)
-
-
-def effect_tests(fitted: Fitted) -> pd.DataFrame:
-    varying = [effect for effect in fitted.design.effects if effect.spline is not None]
-    rows = [
-        (effective_df(fitted, effect), *np.concatenate(_tests(fitted, effect)))
-        for effect in varying
-    ]
-    columns = [
-        "edf",
-        *(f"{null}_{name}" for null in ("zero", "constant") for name in WaldTest._fields),
-    ]
-    return pd.DataFrame(rows, pd.Index([effect.name for effect in varying], name="term"), columns)

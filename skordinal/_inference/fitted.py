@@ -11,10 +11,9 @@ from .._design.design import Design
 from .._design.effects import Effect, EffectDesign
 from .._engine.families import Family, Layout
 from .._engine.random_effects import Posterior
-from .._engine.result import Fit, Options
-from .._engine.rows import Array, Rows
-from .covariance import model_uncertainty, sandwich_uncertainty
-from .uncertainty import Uncertainty
+from .._engine.result import Options
+from .._engine.rows import Array
+from .uncertainty import Test, Uncertainty
 
 #: Below this many subjects a mixed fit uses the model's own errors by default.
 FEW_SUBJECTS = 30
@@ -44,62 +43,8 @@ class Fitted:
     uncertainty: Uncertainty
     cov_type: str
     posterior: Posterior | None
-
-    @classmethod
-    def of(
-        cls,
-        design: Design,
-        layout: Layout,
-        rows: Rows,
-        fit: Fit,
-        options: Options,
-        method: str,
-        readings: list[Reading],
-        cov_type: str,
-    ) -> Fitted:
-        n_subjects = None if rows.sizes is None else len(rows.sizes)
-        if cov_type == "auto":
-            clustered = n_subjects is not None and (options.marginal or n_subjects >= FEW_SUBJECTS)
-            cov_type = "sandwich" if clustered or design.sampling_weights else "model"
-        uncertainty, maximum = model_uncertainty(fit), fit.maximum
-        lost_df = {} if fit.smoothing is None else fit.smoothing.lost_df
-        n_parameters = len(fit.parameters) - sum(lost_df.values())
-        complexity = n_parameters
-        if cov_type == "sandwich" or options.marginal:
-            sandwich, adjusted = sandwich_uncertainty(
-                fit, uncertainty, rows, design.sampling_weights
-            )
-            uncertainty = sandwich if cov_type == "sandwich" else uncertainty
-            complexity = adjusted if options.marginal else complexity
-        value = maximum.value - design.n_rows * np.log(design.unit)
-        if method == "reml":
-            value += _restricted_constant(design, bool(options.curves))
-        summary = FitSummary(
-            np.nan if design.sampling_weights else float(value),
-            maximum.objective,
-            n_parameters,
-            np.nan if method == "reml" else complexity,
-            n_subjects,
-            maximum.n_iter,
-            maximum.status,
-            fit.n_points,
-            fit.ties,
-            maximum.penalty,
-            lost_df,
-        )
-        return cls(
-            design,
-            layout,
-            options,
-            method,
-            readings,
-            fit.parameters,
-            fit.random,
-            summary,
-            uncertainty,
-            cov_type,
-            fit.posterior,
-        )
+    #: Each curve's tests, where they need the subjects' scores and so were made at fit.
+    curve_tests: list[tuple[Test, Test]] | None = None
 
     @property
     def family(self) -> Family:
@@ -150,6 +95,10 @@ class Fitted:
         return (
             self.design.by_level.span_of(effect) is not None and self.layout.contrasts.shape[1] > 0
         )
+
+    def level_contrasts(self, effect: Effect) -> list[Array | None]:
+        """What `effect_map` needs for each level's own effect, or for the one that all share."""
+        return list(self.layout.contrasts) if self.differs_by_level(effect) else [None]
 
     def estimable(self, effect: Effect, contrasts: Array) -> Array:
         """Which contrasts of an effect's coefficients the data determine."""
@@ -214,12 +163,3 @@ def learned_curves(design: Design, layout: Layout) -> dict[tuple[int | None, int
         for index, mapping in enumerate(coefficient_maps(design, layout, effect))
         if len(mapping) > 2 and mapping.any()
     }
-
-
-def _restricted_constant(design: Design, penalised: bool) -> float:
-    """REML's log-likelihood depends on the columns' units: move to those that lme4 would see."""
-    location = design.location
-    rotation = location.rotation[~location.aliased]
-    constant = np.log(np.abs(rotation.diagonal())).sum() + (1 + len(rotation)) * np.log(design.unit)
-    splines = [effect.spline for effect in design.effects if effect.spline is not None]
-    return np.nan if penalised else float(constant - sum(spline.log_volume() for spline in splines))

@@ -16,8 +16,12 @@ from .._engine.maximum_likelihood import maximum_likelihood
 from .._engine.newton import FEASIBILITY, Maximum
 from .._engine.rows import Array, Rows
 from .fitted import Fitted
-from .stereotype import has_free_scores, is_weak
+from .patterns import collapse
+from .stereotype import evidence, has_free_scores
 from .uncertainty import check_confidence
+
+#: With less evidence of an effect than this, other maxima can reach into an interval.
+FAINT = 20.0
 
 
 def family_of(fitted: Fitted) -> Stereotype:
@@ -35,7 +39,7 @@ class Profile:
         self.best = fitted.fit_summary.maximum
         # With weak effects the best fit may lie at other scores, with effects of the other sign.
         self.rivals = []
-        if is_weak(fitted):
+        if has_free_scores(fitted) and evidence(fitted) < FAINT:
             moments = level_moments(rows, self.family.n_levels)
             splits = np.triu(np.ones((self.family.n_levels,) * 2), 1)[:-1]
             starts = (self.family.start_from(split, *moments) for split in splits)
@@ -124,7 +128,7 @@ def _profile(fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Profile:
         raise ValueError(
             "The fit did not converge, so its likelihood cannot be profiled. See its summary."
         )
-    return Profile(fitted, fitted.design.replay(X, y, sample_weight).rows)
+    return Profile(fitted, collapse(fitted.design.replay(X, y, sample_weight).rows))
 
 
 def score_table(

@@ -26,10 +26,14 @@ def _given_scores(fitted: Fitted) -> tuple[Array, Array]:
     return fitted.parameters[own], weights @ uncertainty.covariance @ weights.T
 
 
-def _evidence(estimate: Array, covariance: Array) -> float:
-    """A Wald statistic, less what noise alone would lend one scoring over the others."""
-    statistic = estimate @ np.linalg.pinv(covariance) @ estimate if len(estimate) else 0.0
-    return max(float(statistic) - 2 * max(len(estimate) - 1, 0), 0.0)
+def evidence(fitted: Fitted) -> float:
+    """The effects' Wald statistic, less what noise alone would lend one scoring over the others."""
+    estimate, covariance = _given_scores(fitted)
+    return _discounted(float(estimate @ np.linalg.pinv(covariance) @ estimate), len(estimate))
+
+
+def _discounted(statistic: float, n_effects: int) -> float:
+    return max(statistic - 2 * max(n_effects - 1, 0), 0.0)
 
 
 def _enough(fitted: Fitted) -> float:
@@ -41,7 +45,7 @@ def is_weak(fitted: Fitted) -> bool:
     """Whether the effects are too near zero to identify the scores."""
     if not has_free_scores(fitted) or not np.isfinite(fitted.uncertainty.bread).all():
         return False
-    return not len(fitted.uncertainty.flat) and _evidence(*_given_scores(fitted)) < _enough(fitted)
+    return not len(fitted.uncertainty.flat) and evidence(fitted) < _enough(fitted)
 
 
 def _null_draws(shares: Array, evidence: float) -> Array:
@@ -83,12 +87,12 @@ def correct_tests(fitted: Fitted, table: pd.DataFrame, confidence: float) -> pd.
             continue
         variance = contrast @ covariance @ contrast
         statistic = value**2 / variance
-        evidence = max(total - statistic - 2 * max(len(estimate) - 2, 0), 0.0)
-        if evidence >= _enough(fitted):
+        others = _discounted(total - statistic, len(estimate) - 1)
+        if others >= _enough(fitted):
             continue
         valid = chdtrc(len(shares) - 1, statistic)
         if valid > 1e-3 or weak:
-            draws = _null_draws(shares, evidence)
+            draws = _null_draws(shares, others)
             valid = min(valid, (1 + np.sum(draws >= statistic)) / (1 + N_DRAWS))
             margin = np.sqrt(variance * np.quantile(draws, confidence)) * weak
             row[4:] = min(lower, value - margin), max(upper, value + margin)

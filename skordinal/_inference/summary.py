@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from . import parameters
-from .curves import effect_tests
+from .curve_tests import effect_tests
 from .fitted import FEW_SUBJECTS, Fitted
 from .report import Report
 from .stereotype import correct_tests, is_weak

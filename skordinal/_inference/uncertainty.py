@@ -12,13 +12,13 @@ from scipy.special import chdtrc, fdtrc, ndtri, stdtr, stdtrit
 from .._engine.rows import Array, chunks
 
 
-class WaldTest(NamedTuple):
+class Test(NamedTuple):
     statistic: float
     df: float
     pvalue: float
 
 
-NO_TEST = WaldTest(np.nan, np.nan, np.nan)
+NO_TEST = Test(np.nan, np.nan, np.nan)
 
 
 def check_confidence(confidence: float) -> None:
@@ -109,31 +109,35 @@ class Uncertainty:
             for name in ("estimate", "std_error", "z", "pvalue", "lower", "upper")
         }
 
-    def wald(self, contrasts: Array, estimate: Array) -> WaldTest:
+    def whitening(self, contrasts: Array) -> Array:
+        """The map to as many independent unit contrasts as can be tested; maybe none."""
+        expected, none = contrasts @ self.expected @ contrasts.T, np.empty((0, len(contrasts)))
+        if not len(contrasts) or self.unbounded(contrasts).any() or not np.isfinite(expected).all():
+            return none
+        values, vectors = np.linalg.eigh(expected)
+        kept = values > 1e-12 * values[-1]
+        return (
+            none if kept.sum() > self.largest_df else (vectors[:, kept] / np.sqrt(values[kept])).T
+        )
+
+    def wald(self, contrasts: Array, estimate: Array) -> Test:
         """Test that ``estimate``, a linear function of the parameters, is zero.
 
         With a sandwich the statistic is referred to Hotelling's T², whose degrees of freedom
         match its total variance (Pustejovsky and Tipton 2018).
         """
-        expected = contrasts @ self.expected @ contrasts.T
-        if not len(contrasts) or self.unbounded(contrasts).any() or not np.isfinite(expected).all():
-            return NO_TEST
-        values, vectors = np.linalg.eigh(expected)
-        kept = values > 1e-12 * values[-1]
-        whitening = (vectors[:, kept] / np.sqrt(values[kept])).T
-        contrasts, estimate, q = whitening @ contrasts, whitening @ estimate, int(kept.sum())
-        if not q or q > self.largest_df:
+        whitening = self.whitening(contrasts)
+        contrasts, estimate, q = whitening @ contrasts, whitening @ estimate, len(whitening)
+        if not q:
             return NO_TEST
         statistic = float(
             estimate @ np.linalg.pinv(contrasts @ self.sampling @ contrasts.T) @ estimate
         )
         if np.isinf(self.largest_df):
-            return WaldTest(statistic, q, float(chdtrc(q, statistic)))
+            return Test(statistic, q, float(chdtrc(q, statistic)))
         df = self.largest_df
         if self.shares is not None:
             shares = contrasts @ self.shares @ contrasts.T
             spread = np.sum(shares**2) + np.sum(np.trace(shares, axis1=1, axis2=2) ** 2)
             df = np.clip(q * (q + 1) / spread, q, df)
-        return WaldTest(
-            statistic, q, float(fdtrc(q, df - q + 1, statistic * (df - q + 1) / (df * q)))
-        )
+        return Test(statistic, q, float(fdtrc(q, df - q + 1, statistic * (df - q + 1) / (df * q))))

@@ -22,33 +22,39 @@ VAGUE_INFLATION = 2.0
 def _unbounded_terms(fitted: Fitted) -> list[str]:
     names = []
     for effect in fitted.design.effects:
-        contrasts = list(fitted.layout.contrasts) if fitted.differs_by_level(effect) else [None]
-        mapping = np.vstack([fitted.effect_map(effect, 1.0, contrast) for contrast in contrasts])
+        mapping = np.vstack(
+            [fitted.effect_map(effect, 1.0, c) for c in fitted.level_contrasts(effect)]
+        )
         if fitted.uncertainty.unbounded(mapping).any():
             names.append(effect.name)
-    return names or ["the random effects" if fitted.is_mixed else "the thresholds"]
+    return names
 
 
 def _failure(fitted: Fitted) -> Warning | None:
     status = fitted.fit_summary.status
     if status == "converged":
         return None
+    culprits = listed(_unbounded_terms(fitted)) or (
+        "the subjects" if fitted.is_mixed else "the model"
+    )
     opening = f"The fit did not converge: {STATUSES[status]}."
     if status == "separation":
         fewer = " For a curve, use fewer knots or a shorter range of time." * (
             fitted.design.time is not None
         )
         return SeparationWarning(
-            f"{opening} Some levels are predicted perfectly by {listed(_unbounded_terms(fitted))}, "
+            f"{opening} Some levels are predicted perfectly by {culprits}, "
             "whose intervals are unbounded. Merge sparse levels or categories, or drop the "
             f"term.{fewer}"
         )
     if status == "unidentified":
         return IdentificationWarning(
             f"{opening} The data cannot identify zero inflation apart from "
-            f"{listed(_unbounded_terms(fitted))}. Simplify zero_inflation, or remove it."
+            f"{culprits}. Simplify zero_inflation, or remove it."
         )
     cure = "Raise max_iter, or simplify" if status == "max_iter" else "Simplify"
+    if status == "stalled" and fitted.options.structure.unbounded:
+        cure = 'A variance may be falling without end: use method="pseudo_likelihood", or simplify'
     return ConvergenceWarning(f"{opening} Do not report these estimates. {cure} the model.")
 
 
@@ -61,6 +67,14 @@ def problems(fitted: Fitted) -> list[Warning]:
     """Everything wrong with a fit, the gravest first."""
     design, failure = fitted.design, _failure(fitted)
     found = [] if failure is None else [failure]
+    if failure is None and len(fitted.uncertainty.flat) and (names := _unbounded_terms(fitted)):
+        found.append(
+            IdentificationWarning(
+                f"The data alone do not determine every effect of {listed(names)}: only the rule "
+                "that cumulative curves cannot cross holds some. Their intervals are unbounded. "
+                "Merge sparse levels, or make the term proportional."
+            )
+        )
     parts = (design.location, design.by_level, design.inflation)
     if aliased := list(dict.fromkeys(name for part in parts for name in part.aliased_names())):
         found.append(CollinearityWarning(

@@ -11,13 +11,16 @@ import pandas as pd
 from scipy.special import chdtrc, xlogy
 
 from .._engine.families import Stereotype
+from .._engine.maximum_likelihood import maximum_likelihood
 from .._engine.rows import Array, Rows, chunks
 from .._estimators import checks
 from .._inference.fitted import Fitted
+from .._inference.patterns import design_columns, patterns
 from .._inference.prediction import population_nodes
+from .._inference.stereotype import is_weak
 from ._models import irregular_scores, require_ordinal, require_true_likelihood, unwrap
 from ._result import TestResult
-from ._simulation import Simulator, bootstrap_pvalue, design_columns, patterns
+from ._simulation import Simulator, bootstrap_pvalue
 
 #: Gives each row's group, from the parameters, the rows and their probabilities.
 Grouping = Callable[[Array, Rows, Array], Array]
@@ -77,7 +80,7 @@ def _result(
 def _simulated(
     result: TestResult,
     why: str,
-    model: Any,
+    fitted: Fitted,
     rows: Rows,
     statistic: Statistic,
     grouping: Grouping,
@@ -86,10 +89,12 @@ def _simulated(
     """Replace the p-value by a parametric bootstrap's, if there is a reason to."""
     if not why:
         return result
-    fitted = model._fitted
+    # Data drawn from a well identified fit have their maximum near it.
+    options = replace(fitted.options, tol=1e-5)
+    starts = None if is_weak(fitted) or fitted.is_mixed else [fitted.parameters]
 
     def refitted(rows: Rows) -> float:
-        parameters = model._solve(fitted.layout, rows, fitted.options).parameters
+        parameters = maximum_likelihood(fitted.family, rows, options, starts).parameters
         return statistic(*_counts(fitted, parameters, rows, grouping))
 
     fields = bootstrap_pvalue(result.statistic, refitted, Simulator(fitted, [rows]), *settings)
@@ -99,7 +104,7 @@ def _simulated(
 def _pattern_test(
     name: str, statistic: Statistic, model: Any, X: Any, y: Any, sample_weight: Any, *settings: Any
 ) -> TestResult:
-    model, fitted, X = unwrap(model, X)
+    _, fitted, X = unwrap(model, X)
     require_ordinal(fitted, name)
     require_true_likelihood(fitted, name)
     if fitted.is_mixed:
@@ -108,7 +113,7 @@ def _pattern_test(
     training = design.replay(X, y, sample_weight)
     rows, names = training.rows, [column.name for column in design.coding.columns]
     columns = dict(zip(names, training.covariates, strict=True))
-    if design.time is not None:
+    if design.time is not None and training.times is not None:
         columns[str(design.time.name)] = design.time.values(training.times)
     examples, pattern = patterns(design_columns(rows))
     if design.n_rows < max(3, n_levels / 2) * len(examples):
@@ -133,7 +138,7 @@ def _pattern_test(
     return _simulated(
         result,
         why,
-        model,
+        fitted,
         rows,
         statistic,
         lambda _, r, __: patterns(design_columns(r))[1],
@@ -274,7 +279,7 @@ def grouped_fit_test(
     >>> result.df, result.observed.shape
     (26, (10, 4))
     """
-    name, (model, fitted, X) = "Grouped test of fit", unwrap(model, X)
+    name, (_, fitted, X) = "Grouped test of fit", unwrap(model, X)
     two_stage = checks.one_of("grouping", grouping, ("score", "two_stage")) == "two_stage"
     if checks.count("n_groups", n_groups, 3 + two_stage) % 2 and two_stage:
         raise ValueError(
@@ -303,4 +308,4 @@ def grouped_fit_test(
         "some expected counts are very small": np.sum(1 / np.maximum(counts[1], 1e-300)) > df,
     }
     why = next((reason for reason, holds in reasons.items() if holds), "")
-    return _simulated(result, why, model, rows, _pearson, by_score, n_resamples, random_state)
+    return _simulated(result, why, fitted, rows, _pearson, by_score, n_resamples, random_state)

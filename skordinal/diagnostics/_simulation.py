@@ -12,28 +12,11 @@ from .._engine.rows import Array, Rows
 from .._engine.runtime import small_products
 from .._estimators import checks
 from .._inference.fitted import Fitted
+from .._inference.patterns import design_columns, patterns
 from .._inference.prediction import draw
 
 #: Simulation stops once this many statistics reach the observed one (Besag and Clifford 1991).
 ENOUGH = 20
-
-
-def patterns(columns: Array) -> tuple[Array, Array]:
-    """Sort rows (the last axis) and merge equal ones: one row of each pattern, and each row's.
-
-    The result does not depend on the order of the rows.
-    """
-    keys = columns.round(8) if len(columns) else np.zeros((1, columns.shape[1]))
-    order = np.lexsort(keys[::-1])
-    ordered = keys[:, order]
-    is_new = np.append(True, np.any(ordered[:, 1:] != ordered[:, :-1], axis=0))
-    pattern = np.empty(len(order), dtype=int)
-    pattern[order] = np.cumsum(is_new) - 1
-    return order[is_new], pattern
-
-
-def design_columns(rows: Rows) -> Array:
-    return np.vstack([rows.location, rows.by_level, rows.inflation])
 
 
 class Simulator:

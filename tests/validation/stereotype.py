@@ -31,7 +31,7 @@ def from_logits(rng, logits):
 
 
 def stereotype(rng, effects, scores, discrete=False, bend=0.0, twist=0.0):
-    """`bend` adds a square of the first covariate, and `twist` an unordered effect of the second."""
+    """`bend` adds the first covariate's square, and `twist` an unordered effect of the second."""
     X, centred = covariates(rng, discrete, len(effects)), np.array(scores) - 0.5
     logits = np.outer(X @ effects + bend * (X[:, 0] ** 2 - 1), centred)
     logits[:, 1] += twist * X[:, -1]
