@@ -37,14 +37,14 @@ def run(page):
 
 def refresh(page):
     text = page.read_text(encoding="utf-8")
-    with TemporaryDirectory() as folder, chdir(folder), plt.rc_context({"savefig.dpi": 130}):
+    with TemporaryDirectory() as folder, chdir(folder):
         for block, printed in reversed(run(page)):
             if block["shown"] is not None:
                 text = text[: block.start("shown")] + printed + text[block.end("shown") :]
         for path in Path().glob("*.png"):
             if f"images/{path.name}" in text:
                 with Image.open(path) as picture:
-                    picture.thumbnail((1100, 1100), Image.Resampling.LANCZOS)
+                    picture.thumbnail((1000, 450), Image.Resampling.LANCZOS)
                     small = picture.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
                 small.save(DOCS / "images" / path.name, optimize=True)
     page.write_text(text, encoding="utf-8")

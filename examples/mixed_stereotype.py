@@ -1,4 +1,4 @@
-"""Estimate the spacing of edema's levels from repeated visits, then let an effect vary with time."""
+"""Estimate the spacing of edema's levels from repeated visits, then let an effect vary."""
 
 from sklearn.pipeline import make_pipeline
 

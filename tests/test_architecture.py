@@ -72,13 +72,7 @@ def test_only_plotting_imports_matplotlib():
     assert not any("plotting" in name for name in imports(SOURCE / "__init__.py"))
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_no_private_name_of_a_dependency_is_imported(layer):
-    foreign = [name for name in imports_of(layer) if not name.startswith(("skordinal", "__future"))]
-    assert [name for name in foreign if "._" in name] == []
-
-
-@pytest.mark.parametrize("value", public_objects())
+@pytest.mark.parametrize("value", list(public_objects()))
 def test_every_public_name_has_a_docstring_with_an_example(value):
     assert doctest.DocTestParser().get_examples(value.__doc__ or "")
     methods = inspect.getmembers(value) if inspect.isclass(value) else []

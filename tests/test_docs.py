@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
+import skordinal
 from docs.refresh import DOCS, PAGES, run
 from skordinal import exceptions
 from skordinal._design import limits
@@ -70,6 +71,11 @@ def test_troubleshooting_explains_every_status_and_warning():
     names = [*(f'"{status}"' for status in exceptions.STATUSES), *exceptions.__all__]
     text = read(DOCS / "troubleshooting.md")
     assert [name for name in names if f"`{name}`" not in text] == ["STATUSES"]
+
+
+def test_the_reference_lists_every_estimator():
+    listed = re.findall(r"autoclass:: (\w+)", read(DOCS / "api" / "estimators.md"))
+    assert sorted(listed) == sorted(skordinal.__all__)
 
 
 def test_the_stated_limits_are_the_enforced_ones():
