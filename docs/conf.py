@@ -12,6 +12,7 @@ html_theme = "furo"
 html_title = f"skordinal {release}"
 html_theme_options = {"light_css_variables": {"code-font-size": "75%"}}
 myst_heading_anchors = 3
+smartquotes = False
 
 default_role = "py:obj"
 add_module_names = False
@@ -25,7 +26,8 @@ autodoc_default_options = {
     "exclude-members": "set_fit_request, set_predict_request, set_predict_proba_request, "
     "set_score_request, set_split_request",
 }
-napoleon_use_ivar = True
+# Like parameters, several attributes may share a line.
+napoleon_custom_sections = [("Attributes", "params_style")]
 # Keeps the trailing underscore of fitted attributes.
 strip_signature_backslash = True
 napoleon_use_param = False
