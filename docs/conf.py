@@ -12,7 +12,7 @@ html_theme = "furo"
 html_title = f"skordinal {release}"
 html_theme_options = {"light_css_variables": {"code-font-size": "75%"}}
 myst_heading_anchors = 3
-smartquotes = False
+smartquotes_action = "De"  # dashes and ellipses; quotes are often code
 
 default_role = "py:obj"
 add_module_names = False
