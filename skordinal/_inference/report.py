@@ -10,6 +10,10 @@ import numpy as np
 import pandas as pd
 
 WIDTH = 88
+STYLE = (
+    "<style>.skordinal th, .skordinal td {padding: 0.15em 0.7em; text-align: right}"
+    " .skordinal table {border-collapse: collapse}</style>"
+)
 
 
 def format_pvalue(value: float) -> str:
@@ -33,7 +37,14 @@ def _format(value: Any, column: str) -> str:
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
     cells = {name: [_format(value, str(name)) for value in table[name]] for name in table}
     shown = {name: values for name, values in cells.items() if any(values)}
-    return pd.DataFrame(shown, index=[str(label) for label in table.index])
+    text = pd.DataFrame(shown, index=[str(label) for label in table.index])
+    if "edf" in shown:
+        # Two header rows keep the table of each curve's tests narrow.
+        headers = [str(name).rpartition("_") for name in shown]
+        text.columns = pd.MultiIndex.from_tuples(
+            [(f"is it {null}?" * bool(null), name) for null, _, name in headers]
+        )
+    return text
 
 
 class Report(str):
@@ -87,7 +98,9 @@ class Report(str):
         report = cls("\n\n".join(paragraphs).rstrip())
         report.tables = tables
         # The classes stop notebooks from reading a $ in a name as mathematics.
-        report._html = f'<div class="skordinal tex2jax_ignore mathjax_ignore">{"".join(html)}</div>'
+        report._html = (
+            f'<div class="skordinal tex2jax_ignore mathjax_ignore">{STYLE}{"".join(html)}</div>'
+        )
         return report
 
     def __repr__(self) -> str:

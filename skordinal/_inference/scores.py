@@ -17,11 +17,8 @@ from .._engine.newton import FEASIBILITY, Maximum
 from .._engine.rows import Array, Rows
 from .fitted import Fitted
 from .patterns import collapse
-from .stereotype import evidence, has_free_scores
+from .stereotype import has_free_scores, has_rival_maxima
 from .uncertainty import check_confidence
-
-#: With less evidence of an effect than this, other maxima can reach into an interval.
-FAINT = 20.0
 
 
 def family_of(fitted: Fitted) -> Stereotype:
@@ -37,9 +34,8 @@ class Profile:
         self.normals, self.bounds = self.family.gaps(len(fitted.parameters))
         self.options = replace(fitted.options, tol=1e-4)
         self.best = fitted.fit_summary.maximum
-        # With weak effects the best fit may lie at other scores, with effects of the other sign.
         self.rivals = []
-        if has_free_scores(fitted) and evidence(fitted) < FAINT:
+        if has_rival_maxima(fitted):
             moments = level_moments(rows, self.family.n_levels)
             splits = np.triu(np.ones((self.family.n_levels,) * 2), 1)[:-1]
             starts = (self.family.start_from(split, *moments) for split in splits)

@@ -48,6 +48,11 @@ def is_weak(fitted: Fitted) -> bool:
     return not len(fitted.uncertainty.flat) and evidence(fitted) < _enough(fitted)
 
 
+def has_rival_maxima(fitted: Fitted) -> bool:
+    """Whether effects are so faint that other scores, or the other sign, may fit about as well."""
+    return has_free_scores(fitted) and evidence(fitted) < 20
+
+
 def _null_draws(shares: Array, evidence: float) -> Array:
     """Draws of z² for a term without effect, when the other terms give this much evidence.
 

@@ -101,6 +101,13 @@ def _notes(fitted: Fitted) -> list[str]:
             "Each curve is tested against being zero throughout and against being constant; edf is "
             "its effective degrees of freedom."
         )
+        if fitted.cov_type == "sandwich":
+            law = (
+                "cluster score tests, with a sign-flip law"
+                if fitted.curve_tests
+                else "Wald tests, with a small-sample F law"
+            )
+            notes[-1] += f" These are {law}."
     if design.is_inflated:
         notes.append(
             "Zero inflation effects are on the log odds of not being in the always-lowest state."
@@ -132,8 +139,8 @@ def _notes(fitted: Fitted) -> list[str]:
         )
     if is_weak(fitted):
         notes.append(
-            "The effects are weak, so the scores are barely identified. The effects' p-values and "
-            "intervals allow for that; do not interpret the scores without score_table."
+            "The effects are modest, so the scores may be barely identified. The effects' p-values "
+            "and intervals allow for that; do not interpret the scores without score_table."
         )
     return notes
 

@@ -11,16 +11,14 @@ import pandas as pd
 from scipy.special import chdtrc, xlogy
 
 from .._engine.families import Stereotype
-from .._engine.maximum_likelihood import maximum_likelihood
 from .._engine.rows import Array, Rows, chunks
 from .._estimators import checks
 from .._inference.fitted import Fitted
 from .._inference.patterns import design_columns, patterns
 from .._inference.prediction import population_nodes
-from .._inference.stereotype import is_weak
 from ._models import irregular_scores, require_ordinal, require_true_likelihood, unwrap
 from ._result import TestResult
-from ._simulation import Simulator, bootstrap_pvalue
+from ._simulation import Simulator, bootstrap_pvalue, refitter
 
 #: Gives each row's group, from the parameters, the rows and their probabilities.
 Grouping = Callable[[Array, Rows, Array], Array]
@@ -80,7 +78,7 @@ def _result(
 def _simulated(
     result: TestResult,
     why: str,
-    fitted: Fitted,
+    model: Any,
     rows: Rows,
     statistic: Statistic,
     grouping: Grouping,
@@ -89,12 +87,10 @@ def _simulated(
     """Replace the p-value by a parametric bootstrap's, if there is a reason to."""
     if not why:
         return result
-    # Data drawn from a well identified fit have their maximum near it.
-    options = replace(fitted.options, tol=1e-5)
-    starts = None if is_weak(fitted) or fitted.is_mixed else [fitted.parameters]
+    fitted, refit = model._fitted, refitter(model, is_truth=True)
 
     def refitted(rows: Rows) -> float:
-        parameters = maximum_likelihood(fitted.family, rows, options, starts).parameters
+        parameters = refit(rows).parameters
         return statistic(*_counts(fitted, parameters, rows, grouping))
 
     fields = bootstrap_pvalue(result.statistic, refitted, Simulator(fitted, [rows]), *settings)
@@ -104,7 +100,7 @@ def _simulated(
 def _pattern_test(
     name: str, statistic: Statistic, model: Any, X: Any, y: Any, sample_weight: Any, *settings: Any
 ) -> TestResult:
-    _, fitted, X = unwrap(model, X)
+    model, fitted, X = unwrap(model, X)
     require_ordinal(fitted, name)
     require_true_likelihood(fitted, name)
     if fitted.is_mixed:
@@ -134,11 +130,12 @@ def _pattern_test(
         )
     counts = _counts(fitted, fitted.parameters, rows, lambda *_: pattern)
     result = _result(name, fitted, statistic, counts, df, index)
-    why = "some expected counts are small" if result.small_cells else irregular_scores(fitted)
+    # The usual rule of thumb is too lax for the deviance, which then rejects 7% at the 5% level.
+    why = "an expected count is under 5" if counts[1].min() < 5 else irregular_scores(fitted)
     return _simulated(
         result,
         why,
-        fitted,
+        model,
         rows,
         statistic,
         lambda _, r, __: patterns(design_columns(r))[1],
@@ -157,7 +154,7 @@ def pearson_test(
 ) -> TestResult:
     """Pearson's X² of observed against fitted counts, over the covariate patterns.
 
-    With small expected counts, or tied or barely identified scores, the p-value comes from a
+    With an expected count under 5, or tied or barely identified scores, the p-value comes from a
     parametric bootstrap. For a continuous covariate use `grouped_fit_test`.
 
     Parameters
@@ -279,7 +276,7 @@ def grouped_fit_test(
     >>> result.df, result.observed.shape
     (26, (10, 4))
     """
-    name, (_, fitted, X) = "Grouped test of fit", unwrap(model, X)
+    name, (model, fitted, X) = "Grouped test of fit", unwrap(model, X)
     two_stage = checks.one_of("grouping", grouping, ("score", "two_stage")) == "two_stage"
     if checks.count("n_groups", n_groups, 3 + two_stage) % 2 and two_stage:
         raise ValueError(
@@ -308,4 +305,4 @@ def grouped_fit_test(
         "some expected counts are very small": np.sum(1 / np.maximum(counts[1], 1e-300)) > df,
     }
     why = next((reason for reason, holds in reasons.items() if holds), "")
-    return _simulated(result, why, fitted, rows, _pearson, by_score, n_resamples, random_state)
+    return _simulated(result, why, model, rows, _pearson, by_score, n_resamples, random_state)

@@ -15,7 +15,7 @@ from .._inference.fitted import Fitted
 from .._inference.stereotype import has_free_scores, is_weak
 from ._models import irregular_scores, require_same_rows, require_true_likelihood, unwrap
 from ._result import TestResult
-from ._simulation import Simulator, bootstrap_pvalue
+from ._simulation import Simulator, bootstrap_pvalue, refitter
 
 NAME = "Likelihood-ratio test"
 
@@ -33,9 +33,9 @@ def likelihood_ratio_test(
     """Test a model against one that contains it.
 
     One added random effect gets the 50:50 chi-squared mixture. Added zero inflation, two added
-    random effects and learned smoothness need a parametric bootstrap, and so the data. Tied or
-    barely identified stereotype scores get the bootstrap if the data are given, and otherwise
-    a conservative chi-squared law.
+    random effects, and added terms under learned smoothness need a parametric bootstrap, and so
+    the data. Tied or barely identified stereotype scores get the bootstrap if the data are given,
+    and otherwise a conservative chi-squared law.
 
     Parameters
     ----------
@@ -153,7 +153,10 @@ def nested_test(
 ) -> TestResult:
     """The test itself, of models known to be nested. ``designs`` are their training rows."""
     small, large = reduced._fitted, full._fitted
-    statistic = max(2 * (large.fit_summary.log_likelihood - small.fit_summary.log_likelihood), 0.0)
+    learned = bool(small.options.curves or large.options.curves)
+    same_curves = learned and _same_mean(small, large)
+    gain = large.fit_summary.log_likelihood - small.fit_summary.log_likelihood
+    statistic = max(2 * (_gain_at_one_smoothness(small, large) if same_curves else gain), 0.0)
     df = len(large.parameters) - len(small.parameters)
     result = TestResult(
         NAME, "a better fit by the full model", statistic, df, float(chdtrc(df, statistic))
@@ -162,8 +165,7 @@ def nested_test(
     lawless = {
         "no zero inflation is a boundary": large.design.is_inflated > small.design.is_inflated,
         "two variances are at their boundary": added > 1,
-        "the smoothness is learned (integer n_knots avoid that)": small.options.curves
-        or large.options.curves,
+        "the smoothness is learned (integer n_knots avoid that)": learned and not same_curves,
     }
     why = next((reason for reason, holds in lawless.items() if holds), "")
     if why and designs is None:
@@ -184,12 +186,10 @@ def nested_test(
                 note=note,
             )
 
-        def refitted(*drawn: Rows) -> float:
-            fits = [
-                m._solve(m._fitted.layout, rows, m._fitted.options)
-                for m, rows in zip((reduced, full), drawn, strict=True)
-            ]
-            return max(2 * (fits[1].maximum.value - fits[0].maximum.value), 0.0)
+        refit_small, refit_large = refitter(reduced, is_truth=True), refitter(full, is_truth=False)
+
+        def refitted(own: Rows, other: Rows) -> float:
+            return max(2 * (refit_large(other).maximum.value - refit_small(own).maximum.value), 0.0)
 
         fields = bootstrap_pvalue(
             statistic, refitted, Simulator(small, designs), n_resamples, random_state
@@ -202,6 +202,35 @@ def nested_test(
             result, pvalue=float(result.pvalue + below) / 2, method="chi-squared mixture", note=note
         )
     return result
+
+
+def _same_mean(small: Fitted, large: Fitted) -> bool:
+    """Whether the models differ in their random effects alone."""
+    inner, outer = small.design, large.design
+    pairs = [
+        (inner.location, outer.location),
+        (inner.by_level, outer.by_level),
+        (inner.inflation, outer.inflation),
+    ]
+    return small.random.start == large.random.start and all(
+        [(e.name, e.spline) for e in own.effects] == [(e.name, e.spline) for e in other.effects]
+        for own, other in pairs
+    )
+
+
+def _gain_at_one_smoothness(small: Fitted, large: Fitted) -> float:
+    """The gain in penalised log-likelihood with both fits under the reduced one's penalty.
+
+    The full fit moves there by one Newton step. With one penalty the usual laws hold.
+    """
+    mean, bread = slice(0, small.random.start), large.uncertainty.bread
+    change = small.fit_summary.penalty[mean, mean] - large.fit_summary.penalty[mean, mean]
+    effects, bread = large.parameters[mean], bread[mean, mean]
+    pull = change @ effects
+    step = np.linalg.solve(np.eye(len(pull)) + bread @ change, bread @ pull)
+    return float(
+        large.fit_summary.maximum - small.fit_summary.maximum + pull @ (step - effects) / 2
+    )
 
 
 def _irregular(small: Fitted, large: Fitted) -> str:

@@ -165,5 +165,9 @@ def lag_correlation(
         "n_pairs": [int(same.sum()) for same in pairs],
         "observed": correlations(outcome[order]),
     }
-    columns |= {"fitted": centre, "lower": centre - margin, "upper": centre + margin}
+    columns |= {
+        "fitted": centre,
+        "lower": np.maximum(centre - margin, -1),
+        "upper": np.minimum(centre + margin, 1),
+    }
     return pd.DataFrame(columns, pd.Index(lags, name="lag"))

@@ -7,13 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
+from .._engine.maximum_likelihood import maximum_likelihood
+from .._engine.result import Fit
 from .._engine.rows import Array, Rows
 from .._engine.runtime import small_products
 from .._estimators import checks
 from .._inference.fitted import Fitted
 from .._inference.patterns import design_columns, patterns
 from .._inference.prediction import draw
+from .._inference.stereotype import has_rival_maxima
 
 #: Simulation stops once this many statistics reach the observed one (Besag and Clifford 1991).
 ENOUGH = 20
@@ -59,6 +63,19 @@ class Simulator:
         return [rows.take(order, np.sort(sizes)) for rows in drawn]
 
 
+def refitter(model: Any, is_truth: bool) -> Callable[[Rows], Fit]:
+    """The function that fits a model to simulated rows.
+
+    Rows drawn from a well identified fit have their maximum near it, so one start there will do.
+    """
+    fitted = model._fitted
+    options = replace(fitted.options, tol=1e-6)
+    plain = fitted.design.levels is not None and not (fitted.is_mixed or fitted.design.is_inflated)
+    if is_truth and plain and not has_rival_maxima(fitted):
+        return lambda rows: maximum_likelihood(fitted.family, rows, options, [fitted.parameters])
+    return lambda rows: model._solve(fitted.layout, rows, options)
+
+
 def bootstrap_pvalue(
     observed: float,
     statistic: Callable[..., float],
@@ -69,9 +86,13 @@ def bootstrap_pvalue(
     """The fields of a `TestResult` that a bootstrap sets. A NaN counts against rejection."""
     checks.count("n_resamples", n_resamples, 1)
     generator, reached, n_draws = np.random.default_rng(random_state), 0, 0
-    with small_products():
+    with (
+        small_products(),
+        tqdm(total=n_resamples, desc="Simulating", delay=3, leave=False, disable=None) as bar,
+    ):
         while reached < ENOUGH and n_draws < n_resamples:
-            reached += not statistic(*simulator.draw(generator)) < observed - 1e-7
+            reached += not statistic(*simulator.draw(generator)) < observed - 1e-5
             n_draws += 1
+            bar.update()
     pvalue = reached / n_draws if reached == ENOUGH else (reached + 1) / (n_draws + 1)
     return {"pvalue": pvalue, "method": "parametric bootstrap", "n_resamples": n_draws}

@@ -102,10 +102,10 @@ def few_subjects(rng, linear=False, **parameters):
     }
 
 
-def boundary(rng):
+def boundary(rng, **spline):
     """Likelihood ratios for a random intercept, and for a slope, that are not there."""
     X, y, _ = data(rng, 100, 5, intercept_sd=0)
-    settings = {"time_varying": ["peers"], "n_knots": 0, "degree": 2, "cov_type": "model"}
+    settings = {"time_varying": ["peers"], "cov_type": "model", **spline}
     none = tvem(**settings).set_params(subject=None).fit(X, y)
     figures = {"intercept": rejects(likelihood_ratio_test(none, tvem(**settings).fit(X, y)).pvalue)}
     X, y, _ = data(rng, 100, 5)
@@ -148,7 +148,8 @@ SCENARIOS |= {
     "15 subjects, 0 knots": (partial(few_subjects, n_knots=0), 1000),
     "15 subjects, marginal": (partial(few_subjects, n_knots=0, random_effects=None), 1000),
     "15 subjects, linear": (partial(few_subjects, n_knots=0, linear=True), 1000),
-    "boundary": (boundary, 1000),
+    "boundary, 0 knots": (partial(boundary, n_knots=0, degree=2), 1000),
+    "boundary, learned": (boundary, 500),
     "odds, learned": (proportional_odds, 500),
     "odds, 2 knots": (partial(proportional_odds, n_knots=2), 500),
     "odds, marginal": (partial(proportional_odds, random_effects=None), 500),
