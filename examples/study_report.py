@@ -11,7 +11,7 @@ PUBLISHED = Path(__file__).parent / "published"
 DESIGN = {"n_levels": "Levels", "n_subjects": "Subjects", "n_waves": "Waves"}
 SKEWS = {"bell": "Bell", "some": "Some skew", "high": "High skew"}
 MODELS = {"linear": "Linear", "stereotype": "Stereotype", "odds": "Prop. odds"}
-COUNTS = ["replicates", "raised", "not_converged", "undefined"]
+COUNTS = ["replicates", "raised", "not_converged"]
 TITLES = {
     4: ("Case 1, scenario 1: false interactions", "β1, β2"),
     5: ("Case 1, scenario 2: false interactions", "β1, β2"),
@@ -99,8 +99,8 @@ def stereotype_cells(table, study):
         if table == 7:
             row = f"{cell['scenario']}: {row}"
             column = {-1: "low", 1: "mid", -2.5: "high"}[intercepts[2]]
-        for model in ["linear", "stereotype", "linear_uncut"]:
-            yield row, column, model, cell.get(model)
+        for model in ["linear", "stereotype"]:
+            yield row, column, model, cell[model]
 
 
 def stereotype_report(results):
@@ -125,10 +125,10 @@ def stereotype_report(results):
         title, label = TITLES[table]
         wide = widen(group, "row", "heading").rename(columns={"row": label})
         note = (
-            "\nOf {replicates:,} replicates, {raised:,} raised an error and {not_converged:,} held "
-            "a fit that did not converge."
-        ).format(**counts[table])
-        extra = " The rows at n = 500 average Tables 4 and 5." if table == 6 else ""
+            "\n{each:,} replicates in each condition. Of all {replicates:,}, {raised:,} raised an "
+            "error and {not_converged:,} held a fit that did not converge."
+        ).format(each=studies[table]["replicates"].min(), **counts[table])
+        extra = " The rows at n = 500 come from Tables 4 and 5 instead." if table == 6 else ""
         page.append(markdown(f"{title} (Table {table})", wide) + note + extra + "\n")
 
     figure = Figure(figsize=(11, 3.6), layout="constrained")
