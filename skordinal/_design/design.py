@@ -121,14 +121,13 @@ class Design:
         if times is not None:
             self.time_mean = float(times @ shares)
             self.time_spread = float(np.sqrt((times - self.time_mean) ** 2 @ shares))
-            in_use = {effect.spline for effect in self.effects if effect.spline is not None}
-            self.basis_means = {spline: spline.mean(times, shares) for spline in in_use}
         rows = self._rows(
             self.location.fit(covariates, times, weights),
             self.by_level.fit(covariates, times, weights),
             self.inflation.fit(inflation, None, weights),
             times,
         )
+        self._at_zero = self._average_at_zero(times, shares)
         rows = replace(rows, outcome=outcome, weights=weights, sizes=sizes)
         if spec.n_random_effects:
             require_repeats(rows, subject, spec, self.n_times)
@@ -418,9 +417,21 @@ class Design:
             times,
         )
 
-    def rows_at_zero(self) -> Rows:
-        """One row: every covariate at zero, averaged over the training times."""
-        means = self.basis_means if self.time is not None else {}
+    def _average_at_zero(self, times: Array | None, shares: Array) -> Rows:
+        means = {}
+        for effect in self.effects:
+            if effect.spline is None or times is None or effect.spline in means:
+                continue
+            if effect.covariate is None:
+                # The intercept curve's columns are the basis but for the first, and all sum to one.
+                others = self.location.means[: effect.size]
+                means[effect.spline] = np.append(1 - others.sum(), others)
+            else:
+                means[effect.spline] = effect.spline.mean(times, shares)
         parts = (self.location, self.by_level, self.inflation)
         location, by_level, inflation = (part.average_at_zero(means)[:, None] for part in parts)
         return self._rows(location, by_level, inflation, None)
+
+    def rows_at_zero(self) -> Rows:
+        """One row: every covariate at zero, averaged over the training times."""
+        return self._at_zero

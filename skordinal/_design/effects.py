@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .._engine.likelihood import BLOCK_ROWS
-from .._engine.rows import Array, chunks, pooled_gram
+from .._engine.rows import Array, chunks, pooled_gram, weigh
 from .limits import LARGEST_VALUE
 from .spline import Spline
 
@@ -107,9 +107,9 @@ class EffectDesign:
         self._units: dict[int | None, float] = {}
 
     def fit(self, covariates: Array, times: Array | None, weights: Array | None) -> Array:
+        if not len(self.means):
+            return covariates[:0]
         matrix = expand(self.effects, covariates, times)
-        if not len(matrix):
-            return matrix
         n_rows = matrix.shape[1]
         shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
         self.means = matrix @ shares
@@ -117,7 +117,8 @@ class EffectDesign:
         with np.errstate(over="ignore", invalid="ignore"):
             for span in chunks(n_rows, BLOCK_ROWS):
                 part = matrix[:, span] - self.means[:, None]
-                gram += pooled_gram(part * shares[span], part)
+                gram += pooled_gram(weigh(part, None if weights is None else weights[span]), part)
+        gram /= n_rows if weights is None else weights.sum()
         spreads = np.sqrt(gram.diagonal())
         if not spreads.max() < LARGEST_VALUE:
             name = next(
@@ -203,6 +204,8 @@ class EffectDesign:
         return matrix[:n_kept]
 
     def transform(self, covariates: Array, times: Array | None) -> Array:
+        if not len(self.means):
+            return covariates[:0]
         return self._rotate(expand(self.effects, covariates, times))
 
     @cached_property

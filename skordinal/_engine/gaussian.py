@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from .likelihood import BLOCK_ROWS
-from .newton import SETTLED, Evaluation, Maximum, maximize, numerical_jacobian
+from .newton import SETTLED, Evaluation, Maximum, maximize
 from .random_effects import Posterior, Structure, cholesky, inverse, multiply
 from .result import Fit, Options, no_rows
-from .rows import Array, Rows, chunks, pooled_gram, weigh
+from .rows import Array, Rows, chunks, pooled_gram, symmetric, weigh
 from .smoothing import Smoother
 
 
@@ -28,6 +28,15 @@ class _Solution(NamedTuple):
     bread: Array  # (X'V^-1 X + S)^-1
     contrast: Array  # (-b, 1), which turns [X y] into residuals
     squares: float  # r'V^-1 r + b'Sb
+
+
+@cache
+def _covariance_derivatives(structure: Structure) -> tuple[Array, Array]:
+    """At zero. The covariance is at most quadratic, so differences with unit steps are exact."""
+    covariance, units = structure.covariance, np.eye(structure.n_parameters)
+    first = np.array([covariance(e) - covariance(-e) for e in units]) / 2
+    second = [[covariance(e + f) - covariance(e) - covariance(f) for f in units] for e in units]
+    return first, np.array(second)
 
 
 @dataclass
@@ -62,6 +71,8 @@ class LinearModel:
                 block, design = blocks[index], rows.random[:, span]
                 self._random_gram[..., block.subjects] = block.sum(design[:, None] * design)
                 self._random_cross[..., block.subjects] = block.sum(design[:, None] * columns)
+        # Too small to show, but a vanishing penalty can then never leave a singular matrix.
+        self._ridge = np.diag(1e-15 * self._products.diagonal()[:-1])
 
     def _columns(self, rows: Rows, span: slice) -> Array:
         """[X y] for a span of rows."""
@@ -77,7 +88,7 @@ class LinearModel:
         covariance = self.structure.covariance(ratios)
         gram, cross, products = self._random_gram, self._random_cross, self._products
         determinants = np.ones(1)
-        if len(covariance):
+        if covariance.any():
             inflation = covariance.T @ gram + np.eye(len(covariance))[:, :, None]
             deflation, determinants = inverse(inflation)
             if not (determinants.min() > 0 and inflation.trace().min() > 0):
@@ -85,7 +96,7 @@ class LinearModel:
             gram, cross = multiply(deflation, gram), multiply(deflation, cross)
             for r, t in np.ndindex(covariance.shape):
                 products = products - covariance[r, t] * (self._random_cross[r] @ cross[t].T)
-        bread = np.linalg.inv(products[:-1, :-1] + self.penalty)
+        bread = np.linalg.inv(products[:-1, :-1] + self.penalty + self._ridge)
         effects = bread @ products[:-1, -1]
         squares = max(
             products[-1, -1] - effects @ products[:-1, -1], 1e-14 * self._products[-1, -1]
@@ -98,14 +109,9 @@ class LinearModel:
         return 1.0 if self.known_scale else solution.squares / self.degrees_of_freedom
 
     def _directions(self, ratios: Array) -> tuple[Array, Array]:
-        """First and second derivatives of the covariance by its parameters.
-
-        It is at most quadratic in them, so differences with unit steps are exact.
-        """
-        covariance, units = self.structure.covariance, np.eye(len(ratios))
-        first = np.array([covariance(ratios + e) - covariance(ratios - e) for e in units]) / 2
-        second = [[covariance(e + f) - covariance(e) - covariance(f) for f in units] for e in units]
-        return first, np.array(second)
+        """First and second derivatives of the covariance by its parameters."""
+        at_zero, second = _covariance_derivatives(self.structure)
+        return at_zero + np.einsum("l,klab->kab", ratios, second), second
 
     def _parts(self, ratios: Array, solution: _Solution) -> tuple[Evaluation, Evaluation]:
         """The log-determinants, and the sum of squares, each with gradient and Hessian."""
@@ -230,8 +236,10 @@ class LinearModel:
             self._latest, previous = solution, effects
             gradient = solution.products[:-1] @ solution.contrast / variance
             self.penalty = variance * smoother.update(effects, Evaluation(0, gradient, information))
+        # With no more rows than columns, a small variance is the start of interpolation.
+        least = 1e-11 if len(self.rows) > self.n_columns else 1e-4
         if not self.known_scale and (
-            variance < 1e-11 or self.rows.total_weight <= self.n_unpenalised
+            variance < least or self.rows.total_weight <= self.n_unpenalised
         ):
             maximum.status = "exact"
         maximum.n_iter = n_iter
@@ -263,14 +271,15 @@ class LinearModel:
             own[:-1, :-1] = (logs.information + squares.information / variance) / 2
             own[-1, :-1] = own[:-1, -1] = -squares.gradient / variance
         spread = np.append(ratios * np.sqrt(variance), np.log(variance) / 2)
-        to_ratios = numerical_jacobian(lambda s: np.append(s[:-1] / np.exp(s[-1]), s[-1]), spread)
-        to_ratios = to_ratios[:, : n_ratios + free_scale]
+        to_ratios = np.eye(n_ratios + 1, n_ratios + free_scale)
+        to_ratios[:-1] /= np.sqrt(variance)
+        to_ratios[:-1, n_ratios:] = -ratios[:, None]
         residual_squares = solution.squares - float(effects @ self.penalty @ effects)
         maximum = Maximum(
             np.append(effects, spread[: n_ratios + free_scale]),
             self._value(determinants, residual_squares, variance),
-            block_diag(solution.products[:-1, :-1] / variance, to_ratios.T @ own @ to_ratios),
-            block_diag(self.penalty / variance, np.zeros((n_ratios + free_scale,) * 2)),
+            _join(solution.products[:-1, :-1] / variance, to_ratios.T @ own @ to_ratios),
+            _join(self.penalty / variance, np.zeros((n_ratios + free_scale,) * 2)),
             profiled.n_iter,
             profiled.status,
         )
@@ -318,6 +327,11 @@ class LinearModel:
             posterior,
             smoothing=smoother.result(maximum),
         )
+
+
+def _join(first: Array, second: Array) -> Array:
+    """The block-diagonal matrix of two."""
+    return symmetric([[first, np.zeros((len(first), len(second)))], [second]])
 
 
 @np.errstate(all="ignore")

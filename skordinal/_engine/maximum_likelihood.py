@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +10,12 @@ import numpy as np
 from .families import Family
 from .flatness import further_out, judge
 from .likelihood import Likelihood
-from .newton import Constraints, Evaluation, Maximum, Objective, maximize
+from .newton import Constraints, Maximum, Objective, maximize
 from .quadrature import Quadrature
 from .refinement import Refinement
 from .result import Fit, Options, no_rows
 from .rows import Array, Rows
 from .smoothing import Smoother
-
-#: A penalty that still swings after this many updates is held where it is.
-PENALTY_UPDATES = 30
 
 
 class _Climb(NamedTuple):
@@ -71,19 +67,12 @@ def _climb(
     rival: float,
 ) -> _Climb:
     smoother = Smoother(options.curves, likelihood.cluster_scores if options.marginal else None)
-    updates = count()
-
-    def penalty(parameters: Array, evaluation: Evaluation) -> Array:
-        if next(updates) < PENALTY_UPDATES:
-            return smoother.update(parameters, evaluation)
-        return smoother.matrix(len(parameters))
-
     newton = partial(
         maximize,
         max_iter=options.max_iter,
         tol=options.tol,
         constraints=constraints,
-        penalty=penalty if options.curves else None,
+        penalty=smoother.update if options.curves else None,
     )
     if quadrature is None:
         return _Climb(newton(likelihood.evaluate, start), likelihood.evaluate, smoother, 0)

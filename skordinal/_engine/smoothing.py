@@ -113,7 +113,7 @@ class Smoother:
     def result(self, maximum: Maximum) -> Smoothing | None:
         if not self._steps or not np.isfinite(maximum.information).all():
             return None
-        bread = np.linalg.pinv(maximum.information + maximum.penalty, hermitian=True)
+        bread = np.linalg.pinv(_positive(maximum.information) + maximum.penalty, hermitian=True)
         added, lost_df = np.zeros_like(bread), {}
         for curve, steps in enumerate(self._steps_over(len(bread))):
             reach = bread @ steps.T

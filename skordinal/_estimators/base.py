@@ -169,15 +169,7 @@ class Model(BaseEstimator, ABC):
         DataFrame with ``estimate``, ``std_error``, ``z``, ``pvalue``, ``lower`` and ``upper``
         """
         table = effect_table(self._fitted, confidence)
-        if exponentiate:
-            if self._fitted.design.levels is None:
-                raise ValueError("A linear model has no odds ratios. Use exponentiate=False.")
-            with np.errstate(over="ignore"):
-                table[["estimate", "lower", "upper"]] = np.exp(
-                    table[["estimate", "lower", "upper"]]
-                )
-            table = table.rename_axis(columns=parameters.odds_ratio_meaning(self._fitted))
-        return table
+        return parameters.odds_ratios(self._fitted, table) if exponentiate else table
 
     def parameter_table(self, *, confidence: float = 0.95) -> pd.DataFrame:
         """The columns of `coef_table`, for every parameter.

@@ -115,4 +115,4 @@ class CumulativeModel(OrdinalModel):
 
     def _record(self, fitted: Fitted) -> None:
         super()._record(fitted)
-        self.thresholds_ = parameters.intercept_function(fitted)(fitted.parameters)
+        self.thresholds_ = parameters.intercepts(fitted).estimate

@@ -17,7 +17,7 @@ from .._engine.pseudo_likelihood import pseudo_likelihood
 from .._engine.random_effects import Structure
 from .._engine.result import Fit, Options
 from .._engine.rows import Array, Rows
-from .._inference import curve_tests, curves
+from .._inference import curve_tests, curves, parameters
 from .._inference.fitted import Fitted
 from .._inference.prediction import Predictor
 from . import checks
@@ -62,7 +62,13 @@ class TimeVaryingModel(Model):
         return Options(Structure(specification.n_random_effects, self.random_effects == "slope"))
 
     def effect_curve(
-        self, term: Any, times: Any = None, *, confidence: float = 0.95, simultaneous: bool = False
+        self,
+        term: Any,
+        times: Any = None,
+        *,
+        confidence: float = 0.95,
+        simultaneous: bool = False,
+        exponentiate: bool = False,
     ) -> pd.DataFrame:
         """A term's effect over time.
 
@@ -75,13 +81,16 @@ class TimeVaryingModel(Model):
         confidence : float, default=0.95
         simultaneous : bool, default=False
             Give a band that covers the whole curve, rather than each point on its own.
+        exponentiate : bool, default=False
+            Give odds ratios, as `coef_table` does.
 
         Returns
         -------
         DataFrame with ``time``, ``estimate``, ``std_error``, ``lower`` and ``upper``
             A non-proportional term has a curve for each ``level``.
         """
-        return curves.effect_curve(self._fitted, term, times, confidence, simultaneous)
+        table = curves.effect_curve(self._fitted, term, times, confidence, simultaneous)
+        return parameters.odds_ratios(self._fitted, table) if exponentiate else table
 
     def effect_tests(self) -> pd.DataFrame:
         """Test that each curve is zero throughout, and that it is constant.

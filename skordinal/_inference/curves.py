@@ -173,21 +173,16 @@ def level_curves(
         frame = frame.repeated(design.coding.sources, design.time.name, design.time.values(times))
         return design.rows_at(design.coding.transform(frame), times)
 
-    def logit_map(rows: Rows, level: int) -> Array:
-        mapping = _rows_map(fitted, rows, layout.contrasts[level])
-        mapping[:, level] = layout.sign
-        return mapping
-
-    rows, valid = rows_at(numbers), _inside(fitted, numbers)
-    grid = rows_at(np.linspace(*design.time_range, 4 * N_STEPS)) if simultaneous else None
-    curves = [
-        _curve(
-            fitted,
-            logit_map(rows, level),
-            valid,
-            confidence,
-            None if grid is None else logit_map(grid, level),
+    maps, valid = (
+        layout.logit_jacobian(fitted.parameters, rows_at(numbers)),
+        _inside(fitted, numbers),
+    )
+    grids: Any = [None] * len(maps)
+    if simultaneous:
+        grids = layout.logit_jacobian(
+            fitted.parameters, rows_at(np.linspace(*design.time_range, 4 * N_STEPS))
         )
-        for level in range(layout.n_levels - 1)
+    curves = [
+        _curve(fitted, own, valid, confidence, grid) for own, grid in zip(maps, grids, strict=True)
     ]
     return _stack(fitted, shown, curves, by_level=True)

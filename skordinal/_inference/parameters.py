@@ -34,8 +34,11 @@ def join(fitted: Fitted, groups: Iterable[Quantities]) -> Quantities:
 
 
 def derived(fitted: Fitted, names: list[str], function: Callable[[Array], Array]) -> Quantities:
+    """Quantities that depend on the variances' parameters alone."""
+    mean, spread = np.split(fitted.parameters, [fitted.random.start])
+    jacobian = numerical_jacobian(lambda values: function(np.concatenate([mean, values])), spread)
     return Quantities(
-        names, function(fitted.parameters), numerical_jacobian(function, fitted.parameters)
+        names, function(fitted.parameters), fitted.place(jacobian, slice(len(mean), None))
     )
 
 
@@ -84,26 +87,20 @@ def coefficients(fitted: Fitted) -> Array:
     return np.array(by_level)
 
 
-def intercept_function(fitted: Fitted) -> Callable[[Array], Array]:
+def intercepts(fitted: Fitted) -> Quantities:
     """The thresholds or intercepts at zero covariates, where the intercept curve averages zero."""
     design, layout, rows = fitted.design, fitted.layout, fitted.design.rows_at_zero()
-    return lambda p: layout.sign * layout.logits(p, rows)[:, 0] * design.unit + design.centre
+    word, unit = "threshold" if layout.sign < 0 else "intercept", layout.sign * design.unit
+    names = ["Intercept[mean]"]
+    if design.levels is not None:
+        names = [f"{word}[{level}]" for level in design.levels.observed[1:]]
+    estimate = design.centre + unit * layout.logits(fitted.parameters, rows)[:, 0]
+    return Quantities(names, estimate, unit * layout.logit_jacobian(fitted.parameters, rows)[:, 0])
 
 
 def level_intercepts(fitted: Fitted) -> Array:
     """Every level's intercept against the lowest; minus infinity if it never occurs."""
-    own = np.append(0, intercept_function(fitted)(fitted.parameters))
-    return fitted.design.ordinal.spread(own, -np.inf)
-
-
-def intercepts(fitted: Fitted) -> Quantities:
-    levels, word = fitted.design.levels, "threshold" if fitted.layout.sign < 0 else "intercept"
-    names = (
-        ["Intercept[mean]"]
-        if levels is None
-        else [f"{word}[{level}]" for level in levels.observed[1:]]
-    )
-    return derived(fitted, names, intercept_function(fitted))
+    return fitted.design.ordinal.spread(np.append(0, intercepts(fitted).estimate), -np.inf)
 
 
 def free_scores(fitted: Fitted) -> Quantities:
@@ -227,7 +224,8 @@ def covariance(fitted: Fitted) -> pd.DataFrame:
     missing = np.isnan(estimate) | unbounded
     matrix[missing], matrix[:, missing] = np.nan, np.nan
     matrix[unbounded, unbounded] = np.inf
-    return pd.DataFrame(matrix, names, names)
+    labels = pd.Index(names)
+    return pd.DataFrame(matrix, labels, labels, copy=False)
 
 
 def random_effects(fitted: Fitted) -> pd.DataFrame:
@@ -247,3 +245,12 @@ def odds_ratio_meaning(fitted: Fitted) -> str:
     if fitted.is_mixed:
         return "subject-specific odds ratio"
     return "population-averaged odds ratio"
+
+
+def odds_ratios(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
+    """A table of effects as odds ratios, with their meaning as the columns' name."""
+    if fitted.design.levels is None:
+        raise ValueError("A linear model has no odds ratios. Use exponentiate=False.")
+    with np.errstate(over="ignore"):
+        ratios = {name: np.exp(table[name]) for name in ("estimate", "lower", "upper")}
+    return table.assign(**ratios).rename_axis(columns=odds_ratio_meaning(fitted))

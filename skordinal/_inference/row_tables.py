@@ -91,21 +91,11 @@ def contrast(fitted: Fitted, X1: Any, X0: Any, confidence: float) -> pd.DataFram
     for span in chunks(n_rows, 2000):
         indices = [np.arange(span.start, span.stop) % len(side.rows) for side in sides]
         first, second = (side.rows.take(index) for side, index in zip(sides, indices, strict=True))
-        # The logits are linear in the design, so the difference of two rows is the difference's.
-        gap = Rows(
-            first.location - second.location,
-            first.by_level - second.by_level,
-            first.inflation,
-            first.random,
-        )
-
-        def change(parameters: Array, gap: Rows = gap) -> Array:
-            return (
-                layout.logits(parameters, gap) - layout.sign * parameters[layout.intercepts, None]
-            )
-
         logits[..., span] = interval(
-            change(fitted.parameters), numerical_jacobian(change, fitted.parameters)
+            *(
+                function(fitted.parameters, first) - function(fitted.parameters, second)
+                for function in (layout.logits, layout.logit_jacobian)
+            )
         )
         if design.levels is not None:
             (p1, j1), (p0, j0) = map(

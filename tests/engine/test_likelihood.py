@@ -54,3 +54,10 @@ def test_probabilities_of_every_level(name):
         shown = replace(rows, outcome=np.full(len(rows), level))
         logs = brute_force.log_probability(family, parameters, shown, shift * (name in MIXED))
         assert_allclose(ours, (weights * np.exp(logs)).sum(axis=0))
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_derivatives_of_the_logits(name):
+    family, rows, parameters = make_problem(name)
+    numerical = differences(lambda p: family.logits(p, rows), parameters)
+    assert_allclose(family.logit_jacobian(parameters, rows), numerical, atol=1e-8)

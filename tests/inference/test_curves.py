@@ -85,3 +85,8 @@ def test_non_proportional_curves_are_the_level_curves_differences():
     intercept = model.effect_curve("Intercept")["estimate"]
     assert_allclose(intercept - model.thresholds_.repeat(100), at_zero["estimate"], atol=1e-9)
     assert model.effect_tests().loc["peers", "zero_df"] == 15
+
+
+def test_curves_as_odds_ratios():
+    ratios, effects = (MODEL.effect_curve("peers", exponentiate=e) for e in (True, False))
+    assert_allclose(np.log(ratios[["estimate", "lower"]]), effects[["estimate", "lower"]])

@@ -83,6 +83,15 @@ class Layout:
             logits += self.level_effects(parameters, len(rows.by_level)) @ rows.by_level
         return logits
 
+    def logit_jacobian(self, parameters: Array, rows: Rows) -> Array:
+        """The derivatives of `logits`: shape (levels - 1, rows, parameters)."""
+        jacobian = np.zeros((self.n_levels - 1, len(rows), len(parameters)))
+        jacobian[..., self.intercepts] = self.sign * np.eye(self.n_levels - 1)[:, None]
+        jacobian[..., self.location] = rows.location.T
+        sets = self.contrasts[:, None, :, None] * rows.by_level.T[:, None]
+        jacobian[..., self.by_level] = sets.reshape(*sets.shape[:2], sets.shape[2] * sets.shape[3])
+        return jacobian
+
     def level_effects(self, parameters: Array, n_columns: int) -> Array:
         """Each level's own effect of the by-level columns: shape (levels - 1, columns)."""
         sets = parameters[self.by_level].reshape(self.contrasts.shape[1], n_columns)

@@ -30,6 +30,13 @@ class Stereotype(Family):
         location = parameters[self.location] @ rows.location
         return parameters[self.intercepts, None] + self.scores(parameters)[1:, None] * location
 
+    def logit_jacobian(self, parameters: Array, rows: Rows) -> Array:
+        jacobian = super().logit_jacobian(parameters, rows)
+        jacobian[..., self.location] *= self.scores(parameters)[1:, None, None]
+        free = np.arange(self.free_scores.stop - self.free_scores.start)
+        jacobian[free, :, self.free_scores.start + free] = parameters[self.location] @ rows.location
+        return jacobian
+
     def probabilities(self, parameters: Array, rows: Rows, shift: Array, weights: Array) -> Array:
         logits = self.logits(parameters, rows)[:, None]
         logits = logits + self.scores(parameters)[1:, None, None] * shift
