@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,16 +13,17 @@ from .._engine.rows import Array, Rows
 from .coding import Coding
 from .columns import is_numeric
 from .data import Schema, complete_rows
-from .effects import INTERCEPT, Effect, EffectDesign
+from .effects import Effect, EffectDesign
 from .fingerprint import Fingerprint, hash_rows
 from .frame import Frame, listed
 from .limits import LARGEST_VALUE, check_size
 from .outcome import Levels, read_numbers, read_vector
+from .plan import Plan, term_codes
 from .repeats import require_repeats
 from .specification import Specification
 from .spline import Spline, distinct_times
 from .subjects import Subjects
-from .terms import Parsed, parse_covariates, parse_terms, term_label
+from .terms import Parsed, parse_covariates, term_label
 from .time import TimeAxis
 
 
@@ -32,20 +33,6 @@ class Training(NamedTuple):
     rows: Rows
     covariates: Array
     times: Array | None
-
-
-def _codes(term: Parsed) -> frozenset[str]:
-    """What identifies a term, whatever the order and spelling of its factors."""
-    return frozenset(part.code for part in term)
-
-
-def _wraps(term: Parsed, column: Parsed) -> bool:
-    """Whether a term is an expression of one bare column alone, as C(site) is of site."""
-    return (
-        len(term) == len(column) == 1
-        and column[0].is_column
-        and term[0].columns == column[0].columns
-    )
 
 
 class Design:
@@ -238,8 +225,8 @@ class Design:
         constant = parse_covariates(
             constant_terms, frame, "constant" if spec.has_time else "formula", reserved
         )
-        varying_codes = set(map(_codes, varying))
-        if both := [term_label(t) for t in constant if _codes(t) in varying_codes]:
+        varyingterm_codes = set(map(term_codes, varying))
+        if both := [term_label(t) for t in constant if term_codes(t) in varyingterm_codes]:
             raise ValueError(
                 f"{listed(both)} is in both time_varying and constant. A time-varying effect "
                 "includes its constant part: keep one."
@@ -278,65 +265,13 @@ class Design:
         self.unit = float(np.sqrt(outcome**2 @ shares))
         return np.divide(outcome, self.unit, out=outcome)
 
-    def select(self, keys: Any, frame: Frame, role: str) -> list[int | None]:
-        """The coded columns that some terms name; None stands for the intercept curve."""
-        columns = list(enumerate(self.coding.columns))
-        intercept: list[int | None] = [None] * self.specification.has_time
-        if keys is True or (isinstance(keys, str) and keys == "all"):
-            return intercept + [index for index, _ in columns]
-        chosen: list[int | None] = []
-        is_list = isinstance(keys, Iterable) and not isinstance(keys, str)
-        for key in keys if is_list else [keys]:
-            named = [index for index, c in columns if key in (c.name, term_label(c.term))]
-            if named or (intercept and key == INTERCEPT):
-                chosen += named or intercept
-                continue
-            for term in parse_terms([key] if is_list else key, frame, role):
-                found = [index for index, c in columns if _codes(c.term) == _codes(term)]
-                found = found or [index for index, c in columns if _wraps(c.term, term)]
-                if not found:
-                    raise ValueError(
-                        f"{role} names {term_label(term)!r}, which is not a term of the model. Add "
-                        f"it, or choose from {listed([c.name for _, c in columns], 12)}."
-                    )
-                chosen += found
-        return chosen
-
     def _build_effects(
-        self,
-        frame: Frame,
-        varying: list[Parsed],
-        covariates: Array,
-        by_count: dict[Any, Spline],
+        self, frame: Frame, varying: list[Parsed], covariates: Array, splines: dict[Any, Spline]
     ) -> None:
-        spec = self.specification
-        effects = [Effect(column.name, index) for index, column in enumerate(self.coding.columns)]
-        chosen = (
-            []
-            if spec.by_level is None or spec.by_level is False
-            else self.select(spec.by_level, frame, spec.by_level_role)
-        )
-        if spec.has_time:
-            varies = [
-                index for index, column in enumerate(self.coding.columns) if column.term in varying
-            ]
-            splines = self._splines(frame, varies, by_count)
-            for index in varies:
-                own, values = splines[index], covariates[index]
-                # Centring keeps the columns apart. Where the intercept curve cannot absorb it,
-                # it changes the model, and integer knots keep the literal one.
-                free = own.learned or splines[None].learned or splines[None].spans(own)
-                centre = (
-                    values[0]
-                    if values.min() == values.max()
-                    else self.covariate_means[index] * free
-                )
-                effects[index] = Effect(effects[index].name, index, own, float(centre))
-            effects.sort(key=lambda effect: effect.spline is None)
-            effects.insert(0, Effect(INTERCEPT, None, splines[None]))
-        self.effects = effects
-        self.location = EffectDesign(effects * spec.has_location)
-        self.by_level = self.by_level_design(chosen)
+        spec, plan = self.specification, Plan(self.specification, self.coding.columns, frame)
+        self.effects = plan.effects(varying, splines, covariates, self.covariate_means)
+        self.location = EffectDesign(self.effects * spec.has_location)
+        self.by_level = EffectDesign(plan.by_level(self.effects))
         self.inflation = EffectDesign(
             [Effect(c.name, i) for i, c in enumerate(self.inflation_coding.columns)]
         )
@@ -344,15 +279,6 @@ class Design:
         n_sets = 1 if spec.by_level_role == "trend" else n_cuts
         widths = [len(part.means) for part in (self.location, self.by_level, self.inflation)]
         check_size(len(frame), n_cuts + widths[0] + n_sets * widths[1] + widths[2])
-
-    def by_level_design(self, chosen: list[int | None]) -> EffectDesign:
-        """The design of the chosen effects' differences between levels."""
-        effects = [effect for effect in self.effects if effect.covariate in chosen]
-        if None not in chosen:
-            effects = [
-                effect if effect.is_learned else replace(effect, centre=0.0) for effect in effects
-            ]
-        return EffectDesign(effects)
 
     def _place_knots(self, times: Array, name: Hashable) -> dict[Any, Spline]:
         """A spline for each value of ``n_knots``."""
@@ -362,23 +288,6 @@ class Design:
             count: Spline.over(distinct, None if count == "auto" else int(count), spec.degree, name)
             for count in spec.knot_counts
         }
-
-    def _splines(
-        self, frame: Frame, varies: list[int], by_count: dict[Any, Spline]
-    ) -> dict[int | None, Spline]:
-        """Each varying column's spline, and under None the intercept curve's."""
-        spec = self.specification
-        by_term = isinstance(spec.n_knots, Mapping)
-        knots = dict.fromkeys([None, *varies], "auto" if by_term else spec.n_knots)
-        for key, value in spec.n_knots.items() if by_term else ():
-            for index in self.select([key], frame, "n_knots"):
-                if index not in knots:
-                    raise ValueError(
-                        f"n_knots names {key!r}, whose effect is constant. Move it to "
-                        "time_varying, or leave it out."
-                    )
-                knots[index] = value
-        return {index: by_count[count] for index, count in knots.items()}
 
     def _rows(
         self, location: Array, by_level: Array, inflation: Array, times: Array | None

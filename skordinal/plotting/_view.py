@@ -15,6 +15,7 @@ from .._design.data import Schema, complete_rows
 from .._design.design import Design
 from .._design.frame import Frame, listed
 from .._design.outcome import read_weights
+from .._design.plan import Plan
 from .._design.terms import term_label
 from .._engine.rows import Array, Rows
 from .._estimators.base import Model
@@ -93,7 +94,8 @@ class View:
     def select(self, terms: Any) -> list[str]:
         """The fitted terms that some names, positions or a formula stand for."""
         names = {effect.covariate: effect.name for effect in self._design.effects}
-        chosen = self._design.select(terms, self._header, "terms")
+        plan = Plan(self._design.specification, self._design.coding.columns, self._header)
+        chosen = plan.select(terms, "terms")
         if not chosen:
             raise ValueError(f"terms is empty. Choose from {listed(self.terms, 20)}.")
         return [names[index] for index in dict.fromkeys(chosen)]

@@ -1,0 +1,108 @@
+"""Which effect each coded column gets: constant, a curve, or different at each level."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .._engine.rows import Array
+from .coding import Column
+from .effects import INTERCEPT, Effect
+from .frame import Frame, listed
+from .specification import Specification
+from .spline import Spline
+from .terms import Parsed, parse_terms, term_label
+
+
+def term_codes(term: Parsed) -> frozenset[str]:
+    """What identifies a term, whatever the order and spelling of its factors."""
+    return frozenset(part.code for part in term)
+
+
+def _wraps(term: Parsed, column: Parsed) -> bool:
+    """Whether a term is an expression of one bare column alone, as C(site) is of site."""
+    return (
+        len(term) == len(column) == 1
+        and column[0].is_column
+        and term[0].columns == column[0].columns
+    )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Matches the terms that the parameters name with the coded columns."""
+
+    specification: Specification
+    columns: list[Column]
+    frame: Frame
+
+    def select(self, keys: Any, role: str) -> list[int | None]:
+        """The coded columns that some terms name; None stands for the intercept curve."""
+        columns = list(enumerate(self.columns))
+        intercept: list[int | None] = [None] * self.specification.has_time
+        if keys is True or (isinstance(keys, str) and keys == "all"):
+            return intercept + [index for index, _ in columns]
+        chosen: list[int | None] = []
+        is_list = isinstance(keys, Iterable) and not isinstance(keys, str)
+        for key in keys if is_list else [keys]:
+            named = [index for index, c in columns if key in (c.name, term_label(c.term))]
+            if named or (intercept and key == INTERCEPT):
+                chosen += named or intercept
+                continue
+            for term in parse_terms([key] if is_list else key, self.frame, role):
+                found = [index for index, c in columns if term_codes(c.term) == term_codes(term)]
+                found = found or [index for index, c in columns if _wraps(c.term, term)]
+                if not found:
+                    raise ValueError(
+                        f"{role} names {term_label(term)!r}, which is not a term of the model. Add "
+                        f"it, or choose from {listed([c.name for _, c in columns], 12)}."
+                    )
+                chosen += found
+        return chosen
+
+    def effects(
+        self, varying: list[Parsed], by_count: dict[Any, Spline], covariates: Array, means: Array
+    ) -> list[Effect]:
+        """The intercept curve, the other curves, then the constant effects."""
+        effects = [Effect(column.name, index) for index, column in enumerate(self.columns)]
+        if not self.specification.has_time:
+            return effects
+        varies = [index for index, column in enumerate(self.columns) if column.term in varying]
+        splines = self._splines(varies, by_count)
+        for index in varies:
+            own, values = splines[index], covariates[index]
+            # Centring keeps the columns apart. Where the intercept curve cannot absorb it,
+            # it changes the model, and integer knots keep the literal one.
+            free = own.learned or splines[None].learned or splines[None].spans(own)
+            centre = values[0] if values.min() == values.max() else means[index] * free
+            effects[index] = Effect(effects[index].name, index, own, float(centre))
+        effects.sort(key=lambda effect: effect.spline is None)
+        return [Effect(INTERCEPT, None, splines[None]), *effects]
+
+    def by_level(self, effects: list[Effect]) -> list[Effect]:
+        """The effects that differ between levels; without the intercept curve, literal ones."""
+        spec = self.specification
+        if spec.by_level is None or spec.by_level is False:
+            return []
+        chosen = self.select(spec.by_level, spec.by_level_role)
+        return [
+            effect if effect.is_learned or None in chosen else replace(effect, centre=0.0)
+            for effect in effects
+            if effect.covariate in chosen
+        ]
+
+    def _splines(self, varies: list[int], by_count: dict[Any, Spline]) -> dict[int | None, Spline]:
+        """Each varying column's spline, and under None the intercept curve's."""
+        spec = self.specification
+        by_term = isinstance(spec.n_knots, Mapping)
+        knots = dict.fromkeys([None, *varies], "auto" if by_term else spec.n_knots)
+        for key, value in spec.n_knots.items() if by_term else ():
+            for index in self.select([key], "n_knots"):
+                if index not in knots:
+                    raise ValueError(
+                        f"n_knots names {key!r}, whose effect is constant. Move it to "
+                        "time_varying, or leave it out."
+                    )
+                knots[index] = value
+        return {index: by_count[count] for index, count in knots.items()}
