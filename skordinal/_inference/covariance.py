@@ -167,4 +167,4 @@ def _corrected_meat(fit: Fit, clusters: Clusters) -> tuple[Array, Array]:
     weights = np.sqrt(np.append(np.ones(n_chosen), n_others) / (1 - np.clip(typical, 0, 0.5)))
     shares = (bread @ pieces @ bread).reshape(len(pieces), -1) * weights[:, None]
     # Only sums of squares over the shares are used. Rotating them leaves no subject's own behind.
-    return meat, np.linalg.qr(shares, mode="r").reshape(-1, n, n)
+    return meat, np.reshape(np.linalg.qr(shares, mode="r"), (-1, n, n))

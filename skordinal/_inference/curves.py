@@ -12,6 +12,7 @@ from scipy.special import ndtr
 from .._design.columns import require_complete
 from .._design.effects import Effect
 from .._design.frame import listed
+from .._design.specification import is_count
 from .._design.terms import term_label
 from .._engine.rows import Array, Rows
 from .fitted import Fitted
@@ -21,8 +22,10 @@ N_STEPS = 100
 
 
 def find_effect(fitted: Fitted, term: Any) -> Effect:
-    """The effect with this name, or the only one that a term or a column gave."""
-    design = fitted.design
+    """The effect with this name, or the only one that a term or a column (or its position) gave."""
+    design, names = fitted.design, fitted.design.schema.names
+    if is_count(term) and term not in names and term < len(names):
+        term = names[term]
     found = [effect for effect in design.effects if effect.name == term] or [
         effect
         for effect in design.effects[1:]
@@ -47,6 +50,8 @@ def read_times(fitted: Fitted, times: Any) -> tuple[Any, Array]:
     if times is None:
         numbers = np.linspace(*fitted.design.time_range, N_STEPS)
         return pd.Series(axis.values(numbers)).array, numbers
+    if np.ndim(times) > 1:
+        raise ValueError(f"times must be one time or a list; its shape is {np.shape(times)}.")
     series = pd.Series(times if np.ndim(times) else [times])
     require_complete({"times": series})
     return series.array, axis.numbers(series) if len(series) else np.empty(0)

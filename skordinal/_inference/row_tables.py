@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from .._design.frame import listed
+from .._design.effects import expand
+from .._design.frame import Frame, listed
 from .._engine.newton import numerical_jacobian
 from .._engine.rows import Array, Rows, chunks
 from .curves import effect_values
@@ -69,6 +70,37 @@ def probability_table(fitted: Fitted, X: Any, confidence: float, kind: str) -> p
     )
 
 
+def _undetermined(fitted: Fitted, frames: list[Frame]) -> Array | bool:
+    """Which pairs of rows differ in a constant or collinear term as no training rows do."""
+    design = fitted.design
+    found: Array | bool = False
+    for part, coding in (
+        (design.location, design.coding),
+        (design.by_level, design.coding),
+        (design.inflation, design.inflation_coding),
+    ):
+        names = part.aliased_names()
+        if lost := [
+            e.covariate for e in part.effects if e.name in names and e.covariate is not None
+        ]:
+            first, second = map(coding.transform, frames)
+            moved = expand(part.effects, first, design.times(frames[0]))
+            moved = (moved - expand(part.effects, second, design.times(frames[1]))).T
+            apart = np.abs(moved @ part.null_space) > 1e-6 * np.abs(moved) @ np.abs(part.null_space)
+            found |= (first[lost] != second[lost]).any(axis=0) & (
+                apart & (moved[:, part.aliased] != 0)
+            ).any(axis=1)
+    return found
+
+
+def _separated(fitted: Fitted, rows: Rows) -> Array | bool:
+    """Which rows have a logit without a finite interval."""
+    if not len(fitted.uncertainty.flat):
+        return False
+    jacobians = fitted.layout.logit_jacobian(fitted.parameters, rows)
+    return np.any([fitted.uncertainty.unbounded(jacobian) for jacobian in jacobians], axis=0)
+
+
 def contrast(fitted: Fitted, X1: Any, X0: Any, confidence: float) -> pd.DataFrame:
     sides = Predictor(fitted, X1, "marginal"), Predictor(fitted, X0, "marginal")
     n_rows, design, layout = max(len(side.rows) for side in sides), fitted.design, fitted.layout
@@ -101,7 +133,12 @@ def contrast(fitted: Fitted, X1: Any, X0: Any, confidence: float) -> pd.DataFram
             (p1, j1), (p0, j0) = map(
                 _with_jacobian, sides, indices, (first, second), (False, False)
             )
-            differences[..., span] = interval(p1 - p0, (j1 - j0)[..., :-1])
+            estimate, lower, upper = interval(p1 - p0, (j1 - j0)[..., :-1])
+            # Separation drives a probability's derivatives to zero, which looks like certainty.
+            loose = _separated(fitted, first) | _separated(fitted, second)
+            differences[..., span] = estimate, np.where(loose, -1, lower), np.where(loose, 1, upper)
+    unknown = _undetermined(fitted, [side.frame for side in sides])
+    logits, differences = (np.where(unknown, np.nan, values) for values in (logits, differences))
     suffixes = ("", "_lower", "_upper")
     if design.levels is None:
         columns = {

@@ -105,13 +105,13 @@ def _crossing(function: Callable[[float], float], level: float, first: float, ro
 
     Secant steps need half the refits of a bracketing search, which must start from the far end.
     """
-    points, low, high, x = [(0.0, 0.0)], 0.0, np.inf, min(first, room)
+    last, low, high, x = (0.0, 0.0), 0.0, np.inf, min(first, room)
     for _ in range(40):
         y = function(x)
         if y < level and x >= room:
             break
         low, high = (x, high) if y < level else (low, x)
-        (last_x, last_y), points = points[-1], [*points, (x, y)]
+        (last_x, last_y), last = last, (x, y)
         step = (level - y) * (x - last_x) / (y - last_y) if y != last_y else np.inf
         if abs(y - level) < 5e-3 or high - low < 1e-5:
             return min(x + step, room) if low <= x + step <= high else x
@@ -119,12 +119,18 @@ def _crossing(function: Callable[[float], float], level: float, first: float, ro
     return x
 
 
-def _profile(fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Profile:
+def _profile(fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Profile | None:
+    """The profile of the training data, or None if no score is free."""
     if fitted.fit_summary.status != "converged":
         raise ValueError(
             "The fit did not converge, so its likelihood cannot be profiled. See its summary."
         )
-    return Profile(fitted, collapse(fitted.design.replay(X, y, sample_weight).rows))
+    rows = fitted.design.replay(X, y, sample_weight).rows
+    if fitted.layout.n_levels > 2 and not len(rows.location) + len(rows.random):
+        raise ValueError(
+            "The scores need a covariate that varies: without one they drop out of the model."
+        )
+    return Profile(fitted, collapse(rows)) if has_free_scores(fitted) else None
 
 
 def score_table(
@@ -140,7 +146,7 @@ def score_table(
         np.tile(scores[:, None], 2),
         np.tile(np.diff(scores, prepend=np.nan)[:, None], 2),
     )
-    if has_free_scores(fitted):
+    if profile is not None:
         for level in range(1, n_gaps):
             score_limits[level] = profile.interval(np.arange(n_gaps) < level, confidence)
         for level in range(2, n_gaps):
@@ -168,7 +174,7 @@ def merge_levels(
     tied = np.diff(family_of(fitted).scores(fitted.parameters)) == 0
     # A tie is a boundary, so its likelihood ratio is half zero and half chi-squared on 1 df.
     parameters, critical = fitted.parameters, chdtri(1, min(2 * alpha, 1))
-    while has_free_scores(fitted) and np.sum(~tied) > 1:
+    while profile is not None and np.sum(~tied) > 1:
         options = [np.arange(len(tied)) == gap for gap in np.flatnonzero(~tied)]
         refits = [
             (gap, profile.refit(tied | gap, 0.0, [parameters, *profile.rivals])) for gap in options

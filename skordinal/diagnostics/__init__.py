@@ -1,6 +1,7 @@
 """Tests of fit, comparisons of models, residuals and the bootstrap."""
 
-from ._bootstrap import BootstrapResult, bootstrap
+from ._bootstrap import bootstrap
+from ._bootstrap_result import BootstrapResult
 from ._comparison import compare_models
 from ._fit_tests import deviance_test, grouped_fit_test, pearson_test
 from ._likelihood_ratio import likelihood_ratio_test

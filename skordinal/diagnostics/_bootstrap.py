@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -16,136 +15,22 @@ from sklearn import get_config
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, check_consistent_length
+from sklearn.utils import check_consistent_length
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-from skordinal._design.frame import Frame
-from skordinal.metrics import _final_step
+from .._design.frame import Frame
+from .._design.outcome import read_weights
+from .._estimators.base import Model
+from .._inference.uncertainty import check_confidence
+from ..metrics import _final_step
+from ._bootstrap_result import BootstrapResult
 
 _MAX_REPEATED_ROWS = 10_000_000
 _NOT_CONVERGED = "did not converge"
 
 # X, y and the sampling weights, if any.
 _Sample = tuple[Any, Any, np.ndarray | None]
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class BootstrapResult:
-    """A statistic and its bootstrap distribution, as returned by :func:`bootstrap`.
-
-    Attributes
-    ----------
-    estimate : pandas.Series
-        The statistic of the fit to the original data.
-    replicates : pandas.DataFrame
-        A row for each resample and a column for each element of the statistic.
-        The row of a failed refit is NaN.
-    failures : pandas.Series
-        Why each failed refit failed, indexed by its row in ``replicates``.
-    resample : str
-        What was drawn: ``"subjects"``, ``"rows"`` or ``"model"``.
-    confidence : float
-        The default level of :meth:`table`.
-
-    Examples
-    --------
-    >>> from sklearn.linear_model import LinearRegression
-    >>> from skordinal.diagnostics import bootstrap
-    >>> X, y = [[x] for x in range(30)], [2 * x + x % 3 for x in range(30)]
-    >>> result = bootstrap(
-    ...     LinearRegression(), X, y, lambda fit: fit.coef_, n_resamples=50, random_state=0
-    ... )
-    >>> result.replicates.shape, len(result.failures)
-    ((50, 1), 0)
-    >>> list(result.table(confidence=0.9))
-    ['estimate', 'bias', 'std_error', 'lower', 'upper', 'n_valid']
-    """
-
-    estimate: pd.Series
-    replicates: pd.DataFrame
-    failures: pd.Series
-    resample: str
-    confidence: float
-
-    def table(self, *, confidence: float | None = None, method: str = "percentile") -> pd.DataFrame:
-        """Give an interval for each element of the statistic.
-
-        Parameters
-        ----------
-        confidence : float, optional
-            The level; by default the one given to :func:`bootstrap`.
-        method : {"percentile", "basic"}, default="percentile"
-            The quantiles of the replicates, or those reflected about the estimate.
-            The p quantile of B replicates is the (B + 1)p-th smallest.
-
-        Returns
-        -------
-        pandas.DataFrame
-            ``estimate``, ``bias``, ``std_error``, ``lower``, ``upper`` and ``n_valid``, the
-            number of refits that gave the element a finite value. An element that is missing
-            from more than ``1 - confidence`` of the successful refits has only its estimate:
-            the rest are a selected sample.
-        """
-        confidence = self.confidence if confidence is None else confidence
-        _check_confidence(confidence)
-        if method not in ("percentile", "basic"):
-            raise ValueError(f"method must be 'percentile' or 'basic'; got {method!r}.")
-        finite = np.isfinite(self.replicates)
-        values = self.replicates.where(finite)
-        n_valid = finite.sum().to_numpy()
-        usable = self._usable(confidence)
-        limits = np.full((2, len(self.estimate)), np.nan)
-        if usable.any():
-            tails = [(1 - confidence) / 2, (1 + confidence) / 2]
-            kept = values.to_numpy()[:, usable]
-            limits[:, usable] = np.nanquantile(kept, tails, axis=0, method="weibull")
-        estimate = self.estimate.to_numpy()
-        lower, upper = limits if method == "percentile" else 2 * estimate - limits[::-1]
-        return pd.DataFrame(
-            {
-                "estimate": estimate,
-                "bias": np.where(usable, values.mean() - estimate, np.nan),
-                "std_error": np.where(usable, values.std(), np.nan),
-                "lower": lower,
-                "upper": upper,
-                "n_valid": n_valid,
-            },
-            index=self.estimate.index,
-        )
-
-    def _usable(self, confidence: float) -> np.ndarray:
-        """Mark the elements that enough of the successful refits define."""
-        n_valid = np.isfinite(self.replicates.to_numpy()).sum(axis=0)
-        return n_valid >= max(2, confidence * (len(self.replicates) - len(self.failures)))
-
-    def _caveats(self) -> list[str]:
-        """Say what the intervals leave out."""
-        caveats = []
-        if len(self.failures):
-            reasons = self.failures.value_counts().head(3).items()
-            caveats.append(
-                f"{len(self.failures)} of {len(self.replicates)} refits failed and are not in the "
-                "intervals; `failures` lists them. Commonest: "
-                + "; ".join(f"{reason} ({count})" for reason, count in reasons)
-            )
-        withheld = self.estimate.index[~self._usable(self.confidence)].tolist()
-        if withheld and len(self.failures) < len(self.replicates):
-            caveats.append(
-                f"No interval for {len(withheld)} of {len(self.estimate)} elements, which too many "
-                f"refits left undefined: {withheld[:5]}. A curve is undefined outside a refit's "
-                "own time range, so ask for fixed times further from the ends."
-            )
-        return caveats
-
-    def __repr__(self) -> str:
-        drawn = "from the fit" if self.resample == "model" else f"of {self.resample}"
-        title = (
-            f"Bootstrap: {len(self.replicates)} resamples {drawn}, "
-            f"{100 * self.confidence:g}% percentile intervals"
-        )
-        table = self.table().to_string(float_format="{:.4g}".format, max_rows=60)
-        return "\n".join([title, *self._caveats(), table])
 
 
 def bootstrap(
@@ -237,7 +122,7 @@ def bootstrap(
         )
     if not isinstance(n_resamples, Integral) or n_resamples < 2:
         raise ValueError(f"n_resamples must be an integer of at least 2; got {n_resamples!r}.")
-    _check_confidence(confidence)
+    check_confidence(confidence)
     if subject is None and resample in ("auto", "subjects"):
         subject = _subject_of(estimator)
     if resample == "auto":
@@ -274,11 +159,6 @@ def bootstrap(
     return result
 
 
-def _check_confidence(confidence: float) -> None:
-    if not 0 < confidence < 1:
-        raise ValueError(f"confidence must lie between 0 and 1, such as 0.95; got {confidence!r}.")
-
-
 def _unwrap(estimator: Any) -> tuple[Any, str]:
     """Find the model in unfitted Pipelines and searches, and the prefix of its fit parameters."""
     if isinstance(estimator, Pipeline):
@@ -304,14 +184,10 @@ def _subject_of(estimator: Any) -> Hashable | None:
 
 def _repeat_rows(X: Any, y: Any, sample_weight: Any) -> _Sample:
     """Turn whole weights into repeated rows, and keep fractional ones."""
-    check_consistent_length(X, y, sample_weight)
-    if sample_weight is None:
+    X, y = _indexable(X), _indexable(y)
+    check_consistent_length(X, y)
+    if sample_weight is None or (weights := read_weights(sample_weight, Frame(X))) is None:
         return X, y, None
-    weights = np.asarray(sample_weight, dtype=float)
-    if weights.ndim != 1 or not np.isfinite(weights).all() or weights.min() < 0:
-        raise ValueError("sample_weight must hold one finite, non-negative weight for each row.")
-    if not weights.any():
-        raise ValueError("Every weight in sample_weight is zero; some must be positive.")
     if (weights % 1).any():
         return _take((X, y, weights), np.flatnonzero(weights))
     if weights.sum() > _MAX_REPEATED_ROWS:
@@ -322,13 +198,24 @@ def _repeat_rows(X: Any, y: Any, sample_weight: Any) -> _Sample:
     return _take((X, y, None), np.repeat(np.arange(len(weights)), weights.astype(int)))
 
 
+def _indexable(values: Any) -> Any:
+    """A list as an array, in which numbers beside text stay numbers."""
+    if not isinstance(values, list | tuple | range):
+        return values
+    array = np.asarray(values)
+    return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
+
+
+def _rows_of(values: Any, rows: np.ndarray) -> Any:
+    if isinstance(values, pd.DataFrame | pd.Series):
+        return values.iloc[rows]
+    wrapped = nw.from_native(values, eager_only=True, allow_series=True, pass_through=True)
+    return nw.to_native(wrapped[rows], pass_through=True)
+
+
 def _take(data: _Sample, rows: np.ndarray) -> _Sample:
     X, y, weights = data
-    return (
-        _safe_indexing(X, rows),
-        _safe_indexing(y, rows),
-        None if weights is None else weights[rows],
-    )
+    return _rows_of(X, rows), _rows_of(y, rows), None if weights is None else weights[rows]
 
 
 def _draw_rows(data: _Sample, rng: np.random.Generator) -> _Sample:
@@ -378,6 +265,11 @@ def _model_sampler(data: _Sample, fitted: Any) -> partial[_Sample]:
         raise TypeError(
             f"resample='model' simulates with the fit's `sample`, which {type(model).__name__} "
             "lacks; draw 'rows' or 'subjects'."
+        )
+    if isinstance(model, Model) and model._fitted.design.subjects and not model._fitted.is_mixed:
+        raise ValueError(
+            "A marginal fit has no model of how a subject's rows depend on each other, so "
+            "resample='model' would treat them as independent. Use resample='subjects'."
         )
     return partial(_draw_outcome, data, model, transformed)
 

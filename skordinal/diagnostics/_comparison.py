@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -43,12 +44,12 @@ def compare_models(models: Mapping[Any, Any]) -> pd.DataFrame:
     if not isinstance(models, Mapping) or not models:
         raise TypeError('compare_models takes a dict of fitted models, such as {"odds": model}.')
     fits = {name: unwrap(model)[1] for name, model in models.items()}
-    first_name, first = next(iter(fits.items()))
+    for one, other in combinations(fits, 2):
+        require_same_rows(fits[one], fits[other], f"{one!r} and {other!r}")
     for name, fitted in fits.items():
-        require_same_rows(first, fitted, f"{first_name!r} and {name!r}")
         require_likelihood(fitted, f"Comparing {name!r}")
     n_subjects = {fitted.fit_summary.n_subjects for fitted in fits.values()}
-    n = (len(n_subjects) == 1 and n_subjects.pop()) or first.design.n_rows
+    n = (len(n_subjects) == 1 and n_subjects.pop()) or next(iter(fits.values())).design.n_rows
     converged = np.array([fitted.fit_summary.status == "converged" for fitted in fits.values()])
     table = pd.DataFrame(
         [

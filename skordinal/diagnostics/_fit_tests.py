@@ -291,10 +291,12 @@ def grouped_fit_test(
     counts = _counts(fitted, fitted.parameters, rows, by_score)
     n_used, n_levels = counts[0].shape
     if n_patterns <= n_groups or n_used < 3:
+        cure = "Use pearson_test, which compares the patterns themselves."
+        if fitted.is_mixed:
+            cure = "A mixed model needs more patterns than groups, and three groups or more."
         raise ValueError(
             f"The {n_patterns} covariate patterns make too few groups for n_groups={n_groups}, so "
-            "the degrees of freedom would be wrong. Use pearson_test, which compares the patterns "
-            "themselves."
+            f"the degrees of freedom would be wrong. {cure}"
         )
     df = (n_used - 2) * (n_levels - 1) + n_levels - 2
     result = _result(name, fitted, _pearson, counts, df, pd.RangeIndex(1, n_used + 1, name="group"))

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from .._engine.families import BaselineCategory, Stereotype
+from .._design.frame import listed
 from .._engine.rows import Rows
 from .._inference.fitted import Fitted
 from .._inference.stereotype import has_free_scores, is_weak
 from ._models import irregular_scores, require_same_rows, require_true_likelihood, unwrap
+from ._nesting import not_nested, unmatched_terms
 from ._result import TestResult
 from ._simulation import Simulator, bootstrap_pvalue, refitter
 
@@ -41,7 +42,7 @@ def likelihood_ratio_test(
     ----------
     reduced, full : fitted models, or Pipelines or searches that end in one
     X, y, sample_weight : optional
-        The training data.
+        The training data. With them, nesting is checked on the columns themselves.
     n_resamples : int, default=999
         The most simulations that a bootstrap runs.
     random_state : int or Generator, default=0
@@ -62,17 +63,24 @@ def likelihood_ratio_test(
     """
     if (X is None) != (y is None):
         raise ValueError("Give both X and y, the training data, or neither.")
-    (_, small, X_small), (_, large, X_large) = unwrap(reduced, X), unwrap(full, X)
+    (reduced, small, X_small), (full, large, X_large) = unwrap(reduced, X), unwrap(full, X)
     require_same_rows(small, large, "The two models")
     for fitted in (small, large):
         require_true_likelihood(fitted, NAME)
     designs = None if X is None else _aligned_rows(small, large, X_small, X_large, y, sample_weight)
-    if reason := _not_nested(small, large, designs):
+    if reason := not_nested(small, large, designs):
         raise ValueError(
             f"The reduced model is not nested in the full one: {reason}. Use compare_models for "
             "models that are not nested."
         )
-    return nested_test(unwrap(reduced)[0], unwrap(full)[0], designs, n_resamples, random_state)
+    result = nested_test(reduced, full, designs, n_resamples, random_state)
+    if designs is None and (unmatched := unmatched_terms(small, large)):
+        doubt = (
+            f"This assumes that the full model's terms span {listed(unmatched)}; pass X and y to "
+            "have that checked."
+        )
+        return replace(result, note=f"{result.note} {doubt}".lstrip())
+    return result
 
 
 def _aligned_rows(
@@ -85,67 +93,6 @@ def _aligned_rows(
         design.replay(X_small, y, sample_weight).rows,
         large.design.replay(X_large, y, sample_weight).rows,
     ]
-
-
-def _not_nested(small: Fitted, large: Fitted, designs: list[Rows] | None) -> str:
-    """Why the first model is no special case of the second, as far as that can be told."""
-    inner, outer, gain = (
-        small.design,
-        large.design,
-        large.fit_summary.log_likelihood - small.fit_summary.log_likelihood,
-    )
-    if len(small.parameters) >= len(large.parameters):
-        return "it has as many parameters or more (give the reduced model first)"
-    if not _contains_family(small, large):
-        return "they are different kinds of model"
-    if small.options.structure.n_parameters > large.options.structure.n_parameters or (
-        small.is_mixed and small.fit_summary.n_subjects != large.fit_summary.n_subjects
-    ):
-        return "it has random effects that the full one lacks"
-    if inner.is_inflated > outer.is_inflated:
-        return "only it has zero inflation"
-    theirs = {effect.name: effect for effect in outer.effects}
-    for effect in inner.effects:
-        if (other := theirs.get(effect.name)) is None:
-            continue
-        if effect.spline is not None and (
-            other.spline is None or not other.spline.spans(effect.spline)
-        ):
-            return f"the curve of {effect.name!r} has knots or a degree that the full one's lacks"
-        if small.differs_by_level(effect) and not large.differs_by_level(other):
-            return f"only in it does the effect of {effect.name!r} differ by level"
-    if designs is not None:
-        own, available = (np.vstack([rows.location, rows.by_level]).T for rows in designs)
-        available = np.column_stack([np.ones(len(own)), available])
-        if (
-            own.size
-            and np.abs(own - available @ np.linalg.lstsq(available, own, rcond=None)[0]).max()
-            > 1e-4
-        ):
-            return "it has terms that the full one lacks"
-    elif (
-        inner.schema.is_frame
-        and outer.schema.is_frame
-        and (extra := [n for n in inner.sources if n not in outer.sources])
-    ):
-        return f"only it uses {extra[0]!r} (if the full model's terms span that, pass X and y)"
-    is_learned = small.options.curves or large.options.curves
-    return "it has the higher likelihood" if gain < -0.01 and not is_learned else ""
-
-
-def _contains_family(small: Fitted, large: Fitted) -> bool:
-    inner, outer = small.layout, large.layout
-    if inner.n_levels == 2 or (not small.design.effects and not small.is_mixed):
-        return True
-    if isinstance(inner, Stereotype) and isinstance(outer, Stereotype):
-        return has_free_scores(large) or np.array_equal(
-            np.asarray(inner.fixed_scores), np.asarray(outer.fixed_scores)
-        )
-    if isinstance(inner, Stereotype):
-        return isinstance(outer, BaselineCategory)
-    if isinstance(inner, BaselineCategory) or isinstance(outer, BaselineCategory | Stereotype):
-        return type(inner) is type(outer)
-    return inner.contrasts.shape[1] <= outer.contrasts.shape[1]
 
 
 def nested_test(

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from .._estimators.base import Model
 from .._inference.fitted import Fitted
 from .._inference.stereotype import has_free_scores, is_weak
@@ -40,7 +38,7 @@ def require_likelihood(fitted: Fitted, test: str) -> None:
             f"{test} needs a likelihood, and a fit with fractional (sampling) weights has none. "
             "Use the sandwich tests of coef_table and effect_tests."
         )
-    if np.isnan(fitted.aic):
+    if fitted.method not in ("ml", "quadrature"):
         default = "ml" if fitted.design.levels is None else "quadrature"
         raise ValueError(
             f"{test} needs a likelihood that compares between models, and "

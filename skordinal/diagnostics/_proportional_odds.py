@@ -79,7 +79,7 @@ class _Relaxed:
                 if fitted.is_mixed
                 else likelihood.cluster_scores(self.start)
             )
-            if self.rows.sizes is None and not fitted.design.sampling_weights:
+            if self.rows.sizes is None:
                 scores = scores / np.sqrt(self.rows.counts)[:, None]
             if len(scores) <= 2 * new.sum():
                 raise ValueError(
@@ -95,7 +95,8 @@ def _tested_effects(fitted: Fitted) -> dict[str, list[Effect]]:
     design, terms = fitted.design, dict[str, list[Effect]]()
     for effect in design.effects:
         if (
-            fitted.differs_by_level(effect)
+            not effect.size
+            or fitted.differs_by_level(effect)
             or not fitted.estimable(effect, np.eye(effect.size)).all()
         ):
             continue

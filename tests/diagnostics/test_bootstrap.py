@@ -260,7 +260,7 @@ def test_a_seed_gives_the_same_numbers_whatever_the_workers(seed):
         ({"n_resamples": 1}, ValueError, "n_resamples"),
         ({"confidence": 95}, ValueError, "confidence"),
         ({"y": [1, 2]}, ValueError, "inconsistent"),
-        ({"sample_weight": [1, -1, 1]}, ValueError, "non-negative"),
+        ({"sample_weight": [1, -1, 1]}, ValueError, "negative in 1 row"),
         ({"sample_weight": [0, 0, 0]}, ValueError, "zero"),
         ({"sample_weight": [1e12, 1, 1]}, ValueError, "limit"),
     ],
@@ -269,3 +269,21 @@ def test_bad_input_is_refused(options, error, message):
     X = pd.DataFrame({"id": [1, 2, 3], "gaps": [1, 2, None], "same": 1})
     with pytest.raises(error, match=message):
         bootstrap(**{"estimator": Mean(), "X": X, "y": [0, 1, 2], "statistic": mean, **options})
+
+
+def test_a_marginal_fit_is_not_simulated_as_independent_rows():
+    X, y = make_tvem(30, 4, n_levels=3, random_state=0)
+    model = TimeVaryingOrdinalRegressor(time="age", subject="id", n_knots=0, random_effects=None)
+    with pytest.raises(ValueError, match="resample='subjects'"):
+        bootstrap(model, X, y, coef, resample="model")
+
+
+def test_weights_are_read_as_fit_reads_them():
+    X, y = pd.DataFrame({"x": range(4)}), [1.0, 4, 2, 8]
+    with pytest.raises(ValueError, match="not aligned"):
+        bootstrap(Mean(), X, y, mean, sample_weight=pd.Series([1, 2, 3, 4])[::-1])
+    rounded, whole = (
+        bootstrap(Mean(), X, y, mean, sample_weight=[count] * 4, n_resamples=5, random_state=0)
+        for count in (0.1 * 3 * 10, 3)
+    )
+    assert_frame_equal(rounded.replicates, whole.replicates)

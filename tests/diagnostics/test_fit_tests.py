@@ -96,3 +96,10 @@ def test_refusals_give_the_reason():
         pearson_test(ProportionalOddsClassifier(subject="id").fit(rows, outcome), rows, outcome)
     with pytest.raises(TypeError, match="skordinal model"):
         pearson_test(object(), X, y)
+
+
+def test_a_mixed_model_is_not_sent_to_a_test_that_refuses_it():
+    X, y = make_stereotype(200, n_subjects=20, random_state=0)
+    model = ProportionalOddsClassifier("1", subject="id").fit(X, y)
+    with pytest.raises(ValueError, match="mixed model needs more patterns"):
+        grouped_fit_test(model, X, y)

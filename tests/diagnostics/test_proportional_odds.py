@@ -64,3 +64,16 @@ def test_a_marginal_score_test_ignores_copies_of_rows():
 def test_other_models_are_refused():
     with pytest.raises(ValueError, match="does not"):
         proportional_odds_test(OrderedStereotypeClassifier(["peers"]).fit(X, y), X, y)
+
+
+def test_a_flat_intercept_curve_has_nothing_to_test():
+    X, y = make_tvem(60, 4, n_levels=3, skew="bell", random_state=0)
+    flat = TimeVaryingOrdinalRegressor(
+        time="age", subject=None, time_varying=["peers"], n_knots=0, degree=0
+    )
+    result, expected = (
+        proportional_odds_test(model.fit(X, y), X, y, kind="score")
+        for model in (flat, ProportionalOddsClassifier("peers"))
+    )
+    assert list(result.by_term.index) == ["peers"]
+    assert result.pvalue == pytest.approx(expected.pvalue, abs=1e-5)
