@@ -260,6 +260,8 @@ class TimeVaryingOrdinalRegressor(TimeVaryingModel, CumulativeModel):
     ) -> pd.DataFrame:
         """The typical subject's log odds of each level or higher, over time.
 
+        With zero inflation they hold within the ordinal state, as all odds ratios then do.
+
         Parameters
         ----------
         times, confidence, simultaneous

@@ -12,9 +12,6 @@ from .covariance import model_uncertainty, sandwich
 from .curve_tests import curve_tests
 from .fitted import FEW_SUBJECTS, FitSummary, Fitted, Reading
 
-#: From this many subjects a Wald test with a sandwich keeps its size.
-MANY_SUBJECTS = 200
-
 
 def assemble(
     design: Design,
@@ -68,7 +65,7 @@ def assemble(
         cov_type,
         fit.posterior,
     )
-    if clusters is not None and len(clusters.scores) < MANY_SUBJECTS:
+    if clusters is not None and clusters.are_few():
         fitted.curve_tests = curve_tests(fitted, clusters.score_test)
     return fitted
 

@@ -55,6 +55,11 @@ class Clusters(NamedTuple):
     pieces: Array
     chosen: Array
 
+    def are_few(self) -> bool:
+        """Whether a Wald test would lose its size: under 200 subjects, or one that decides much."""
+        leverage = self.pieces @ self.model.bread
+        return len(self.scores) < 200 or np.einsum("spq,sqp->s", leverage, leverage).max() > 0.2**2
+
     def score_test(self, contrasts: Array, estimate: Array) -> Test:
         """Test that ``estimate`` is zero, with the subjects' scores moved back to that null.
 

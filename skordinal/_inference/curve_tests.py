@@ -6,16 +6,16 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from .._design.effects import Effect
 from .._engine.rows import Array
+from .curves import curve_map
 from .fitted import Fitted, coefficient_maps
 from .uncertainty import NO_TEST, Test
 
 #: Tests that contrasts of the parameters, which have the given estimates, are zero.
 Tester = Callable[[Array, Array], Test]
-#: Smooth shapes against which a learned curve's constancy is tested.
-N_TEST_SHAPES = 4
 
 
 def _coefficient_maps(fitted: Fitted, effect: Effect) -> list[Array]:
@@ -31,20 +31,58 @@ def effective_df(fitted: Fitted, effect: Effect) -> float:
     return float(size - sum(lost[key] for key in lost if key[0] == effect.covariate))
 
 
+def _n_shapes(fitted: Fitted) -> int:
+    """The smooth shapes against which a learned curve's constancy is tested."""
+    is_small = (fitted.fit_summary.n_subjects or fitted.design.n_rows) < 50
+    return min(3 if is_small else 4, fitted.design.n_times - 1)
+
+
+def _shapes(n_shapes: int, length: int) -> Array:
+    """The smoothest cosines: shape (shapes, length)."""
+    position = (np.arange(length) + 0.5) / length
+    return np.cos(np.pi * np.outer(np.arange(min(n_shapes, length)), position))
+
+
 def _smooth_contrasts(fitted: Fitted, mapping: Array, n_shapes: int) -> Array:
     """Contrasts that undo the penalty on ``mapping`` and keep its smoothest shapes.
 
     Multiplying the estimate by its inverse posterior covariance gives the score at zero, whatever
     smoothness was learned. So the test's null law does not depend on that choice.
     """
-    position = (np.arange(len(mapping)) + 0.5) / len(mapping)
-    shapes = np.cos(np.pi * np.outer(np.arange(min(n_shapes, len(mapping))), position))
-    return shapes @ np.linalg.solve(mapping @ fitted.uncertainty.bread @ mapping.T, mapping)
+    covariance = mapping @ fitted.uncertainty.bread @ mapping.T
+    return _shapes(n_shapes, len(mapping)) @ np.linalg.solve(covariance, mapping)
+
+
+def _intercept_contrasts(fitted: Fitted, intercept: Effect) -> list[Array]:
+    """The smooth shapes of the intercept curve at zero covariates, when curves are learned.
+
+    That curve mixes all the centred ones, so each is first refitted, on the quadratic model, as
+    an unpenalised sum of the same shapes.
+    """
+    uncertainty, n_shapes = fitted.uncertainty, _n_shapes(fitted)
+    curves = [
+        fitted.place(np.diff(c, axis=0), slice(0, c.shape[1]))
+        for c in fitted.options.curves.values()
+    ]
+    steps, shapes = np.vstack(curves), block_diag(*(_shapes(n_shapes, len(c)) for c in curves))
+    scores = np.linalg.pinv(steps @ uncertainty.bread @ steps.T, hermitian=True) @ steps
+    smooth = shapes @ scores
+    refitted = (
+        shapes.T @ np.linalg.pinv(smooth @ uncertainty.expected @ smooth.T, hermitian=True) @ smooth
+    )
+    unpenalised = np.eye(steps.shape[1]) + uncertainty.bread @ scores.T @ (refitted - steps)
+    grid = np.linspace(*fitted.design.time_range, 41)
+    return [
+        _shapes(n_shapes, 40)
+        @ np.diff(curve_map(fitted, intercept, grid, contrast), axis=0)
+        @ unpenalised
+        for contrast in fitted.level_contrasts(intercept)
+    ]
 
 
 def _tests(fitted: Fitted, effect: Effect, tester: Tester) -> tuple[Test, Test]:
     """The tests of a zero curve and of a constant one."""
-    design, is_intercept = fitted.design, effect.covariate is None
+    is_intercept = effect.covariate is None
     if (
         not fitted.estimable(effect, np.eye(effect.size)).all()
         or not np.isfinite(fitted.uncertainty.bread).all()
@@ -56,13 +94,13 @@ def _tests(fitted: Fitted, effect: Effect, tester: Tester) -> tuple[Test, Test]:
         return tester(stacked, stacked @ fitted.parameters)
 
     maps = _coefficient_maps(fitted, effect)
-    if effect.is_learned:
+    if is_intercept and fitted.options.curves:
+        return NO_TEST, test(_intercept_contrasts(fitted, effect))
+    if effect.is_learned and not is_intercept:
         if fitted.uncertainty.unbounded(np.vstack(maps)).any():
             return NO_TEST, NO_TEST
-        n_shapes = min(N_TEST_SHAPES, design.n_times - 1)
+        n_shapes = _n_shapes(fitted)
         constant = test([_smooth_contrasts(fitted, np.diff(m, axis=0), n_shapes) for m in maps])
-        if is_intercept:
-            return NO_TEST, constant
         return test([_smooth_contrasts(fitted, m, n_shapes + 1) for m in maps]), constant
     if not is_intercept:
         return test(maps), test([np.diff(m, axis=0) for m in maps])

@@ -108,11 +108,6 @@ def _notes(fitted: Fitted) -> list[str]:
                 else "Wald tests, with a small-sample F law"
             )
             notes[-1] += f" These are {law}."
-        if design.effects[0].is_learned and any(effect.centre for effect in design.effects):
-            notes.append(
-                "The intercept curve is tested at the covariates' means, as level_curves shows it; "
-                "effect_curve gives it at zero."
-            )
     if design.is_inflated:
         notes.append(
             "Zero inflation effects are on the log odds of not being in the always-lowest state."

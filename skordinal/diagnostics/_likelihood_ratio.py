@@ -101,14 +101,14 @@ def nested_test(
     """The test itself, of models known to be nested. ``designs`` are their training rows."""
     small, large = reduced._fitted, full._fitted
     learned = bool(small.options.curves or large.options.curves)
-    same_curves = learned and _same_mean(small, large)
+    added = large.options.structure.n_effects - small.options.structure.n_effects
+    same_curves = learned and added < 2 and _same_mean(small, large)
     gain = large.fit_summary.log_likelihood - small.fit_summary.log_likelihood
     statistic = max(2 * (_gain_at_one_smoothness(small, large) if same_curves else gain), 0.0)
     df = len(large.parameters) - len(small.parameters)
     result = TestResult(
         NAME, "a better fit by the full model", statistic, df, float(chdtrc(df, statistic))
     )
-    added = large.options.structure.n_effects - small.options.structure.n_effects
     lawless = {
         "no zero inflation is a boundary": large.design.is_inflated > small.design.is_inflated,
         "two variances are at their boundary": added > 1,

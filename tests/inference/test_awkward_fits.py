@@ -47,11 +47,3 @@ def test_curves_take_positions_and_flat_times():
     assert model.effect_curve(1).equals(model.effect_curve("x1"))
     with pytest.raises(ValueError, match="times must be"):
         model.effect_curve(1, np.zeros((2, 2)))
-
-
-@pytest.mark.parametrize("n_knots", ["auto", 0])
-def test_the_summary_says_where_a_learned_intercept_is_tested(n_knots):
-    model = TimeVaryingOrdinalRegressor(
-        time="age", subject=None, time_varying=["peers"], n_knots=n_knots
-    ).fit(X.assign(peers=X["peers"] + 5), y)
-    assert ("tested at the covariates' means" in model.summary()) == (n_knots == "auto")

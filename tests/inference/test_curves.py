@@ -90,3 +90,16 @@ def test_non_proportional_curves_are_the_level_curves_differences():
 def test_curves_as_odds_ratios():
     ratios, effects = (MODEL.effect_curve("peers", exponentiate=e) for e in (True, False))
     assert_allclose(np.log(ratios[["estimate", "lower"]]), effects[["estimate", "lower"]])
+
+
+@pytest.mark.parametrize("n_knots", ["auto", 0, {"Intercept": 0}])
+def test_the_intercept_curve_is_tested_where_it_is_shown(n_knots):
+    """Both outcomes have an effect that grows; the curve at zero is flat only for the first."""
+    rows = X.assign(peers=X["peers"] + 5)
+    noise, growth = np.random.default_rng(0).standard_normal(len(X)), (X["age"] - 20) / 5
+    model = LinearTVEM(time="age", subject=None, time_varying=["peers"], n_knots=n_knots)
+    flat, falling = (
+        model.fit(rows, growth * x + noise).effect_tests()["constant_pvalue"].iloc[0]
+        for x in (rows["peers"], X["peers"])
+    )
+    assert falling < 1e-10 and flat > 0.01

@@ -90,6 +90,18 @@ def size(rng, n_subjects, n_waves, linear=False, slope_sd=0.0, **parameters):
     }
 
 
+def flat_intercept(rng):
+    """The intercept curve is flat at zero of a covariate whose own effect is far from flat."""
+    X = pd.DataFrame(
+        {"id": np.arange(1500) // 5, "age": rng.random(1500), "x": rng.normal(1, 1, 1500)}
+    )
+    latent = (
+        np.sin(5 * X["age"]) * X["x"] + rng.standard_normal(300)[X["id"]] + rng.logistic(size=1500)
+    )
+    tests = tvem().fit(X, np.digitize(latent, [-1, 0, 1])).effect_tests()
+    return {"constant, Intercept": rejects(tests["constant_pvalue"].iloc[0])}
+
+
 def few_subjects(rng, linear=False, **parameters):
     """Sandwich intervals from 15 subjects, for effects that are zero in any of the models."""
     X, y, _ = data(rng, 15, 10, linear, effect=np.zeros_like)
@@ -139,10 +151,12 @@ for design, settings in {
     "30 x 10": {"n_subjects": 30, "n_waves": 10},
     "slope left out": {"n_subjects": 200, "n_waves": 20, "slope_sd": 0.3},
 }.items():
-    SCENARIOS[f"size, {design}, learned"] = partial(size, **settings), 1000
-    SCENARIOS[f"size, {design}, 2 knots"] = partial(size, **settings, n_knots=2), 1000
-    SCENARIOS[f"size, {design}, linear"] = partial(size, **settings, linear=True), 1000
+    n_runs = 3000 if design == "30 x 10" else 1000
+    SCENARIOS[f"size, {design}, learned"] = partial(size, **settings), n_runs
+    SCENARIOS[f"size, {design}, 2 knots"] = partial(size, **settings, n_knots=2), n_runs
+    SCENARIOS[f"size, {design}, linear"] = partial(size, **settings, linear=True), n_runs
 SCENARIOS |= {
+    "size, intercept": (flat_intercept, 1000),
     "size, marginal": (partial(size, n_subjects=100, n_waves=7, random_effects=None), 1000),
     "15 subjects, learned": (few_subjects, 1000),
     "15 subjects, 0 knots": (partial(few_subjects, n_knots=0), 1000),
