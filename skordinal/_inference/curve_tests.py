@@ -33,8 +33,8 @@ def effective_df(fitted: Fitted, effect: Effect) -> float:
 
 def _n_shapes(fitted: Fitted) -> int:
     """The smooth shapes against which a learned curve's constancy is tested."""
-    is_small = (fitted.fit_summary.n_subjects or fitted.design.n_rows) < 50
-    return min(3 if is_small else 5, fitted.design.n_times - 1)
+    n = fitted.fit_summary.n_subjects or fitted.design.n_rows
+    return min(3 + (n >= 50) + (n >= 200), fitted.design.n_times - 1)
 
 
 def _shapes(n_shapes: int, length: int) -> Array:

@@ -160,7 +160,7 @@ def ending(X, y, weights, model, caught):
     if status == "stalled" and not fault and not slow and is_at_edge(model):
         return "warning: stalled, where the covariance of the outcomes turns singular", False
     if fault or slow or status != "converged":
-        sound = not fault and not slow and status in ("separation", "unidentified")
+        sound = not fault and not slow and status in ("separation", "unidentified", "exact")
         return fault or "slow, " * slow + f"warning: {status}", not sound
     exact = getattr(model, "n_quadrature_points", "auto") == "auto"
     if not exact or getattr(model, "method", "ml") not in ("ml", "quadrature"):
