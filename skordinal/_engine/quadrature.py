@@ -16,7 +16,7 @@ from .rows import Array, Block, Gram, pooled_gram, symmetric, weigh
 from .runtime import Result, map_blocks
 
 #: Row x node cells worked on at once. Memory does not depend on the number of nodes.
-BLOCK_CELLS = 60_000
+BLOCK_CELLS = 120_000
 #: Past this many points a dimension, an even grid replaces Gauss-Hermite's.
 HERMITE_POINTS = 62
 #: The most points a dimension on which a stored posterior rests, for one and two effects.
@@ -149,7 +149,9 @@ class Quadrature:
         values, mean, expected, scores = self._derivatives(parameters, n_points, block, pooled_gram)
         self._scores[block.subjects] = mean
         flat = scores.reshape(-1, len(parameters))
-        return Evaluation(values.sum(), mean.sum(axis=0), expected - flat.T @ flat + mean.T @ mean)
+        return Evaluation(
+            values.sum(), mean.sum(axis=0), expected - np.dot(flat.T, flat) + np.dot(mean.T, mean)
+        )
 
     def evaluate(self, parameters: Array, n_points: int) -> Evaluation:
         self.centre(parameters)

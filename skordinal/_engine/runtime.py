@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import ThreadpoolController
+
+from .rows import chunks
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,6 +29,17 @@ def small_products() -> Any:
     return _controller().limit(limits=1, user_api="blas")
 
 
+class lazy(Generic[Result]):
+    """`functools.cached_property` without Python 3.11's lock, for which all threads would queue."""
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: Any = None) -> Result:
+        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return value
+
+
 def map_blocks(
     function: Callable[[Item], Result], blocks: Sequence[Item], n_jobs: int | None
 ) -> list[Result]:
@@ -34,8 +47,10 @@ def map_blocks(
     if n_jobs in (None, 1) or len(blocks) < 16:
         return [function(block) for block in blocks]
 
-    def quiet(block: Item) -> Result:
+    def quiet(share: slice) -> list[Result]:
         with np.errstate(all="ignore"):
-            return function(block)
+            return [function(block) for block in blocks[share]]
 
-    return Parallel(n_jobs, require="sharedmem")(delayed(quiet)(block) for block in blocks)
+    shares = chunks(len(blocks), len(blocks) // (8 * effective_n_jobs(n_jobs)))
+    parts = Parallel(n_jobs, require="sharedmem")(delayed(quiet)(share) for share in shares)
+    return [result for part in parts for result in part]

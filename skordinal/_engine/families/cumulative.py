@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ..newton import FEASIBILITY, Constraints
 from ..rows import Array, Gram, Rows, Total
+from ..runtime import lazy
 from .base import LIMIT, Cells, Family, level_moments, over_nodes
 
 #: The least distance between neighbouring logits on a training row.
@@ -142,17 +142,17 @@ class CumulativeCells(Cells):
         lift += 1
         self._lower_inverse = lift
 
-    @cached_property
+    @lazy
     def _upper(self) -> Array:
         """F(upper)."""
         return 1 / self._upper_inverse
 
-    @cached_property
+    @lazy
     def _lower(self) -> Array:
         """1 - F(lower)."""
         return 1 / self._lower_inverse
 
-    @cached_property
+    @lazy
     def _lower_density(self) -> Array:
         density = 1 - self._lower
         density *= self._lower
@@ -164,11 +164,11 @@ class CumulativeCells(Cells):
         np.log(cells, out=cells)
         return np.subtract(np.log(self.terms.mass), cells, out=cells)
 
-    @cached_property
+    @lazy
     def slope(self) -> Array:
         return self._lower - self._upper
 
-    @cached_property
+    @lazy
     def curvature(self) -> Array:
         density = 1 - self._upper
         density *= self._upper

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
 from ..newton import FEASIBILITY, Constraints
 from ..rows import Array, Gram, Rows, Total, symmetric
+from ..runtime import lazy
 from .base import Cells, Family, indicators, level_moments, over_nodes, softmax
 
 
@@ -170,15 +170,15 @@ class _Cells(Cells):
         logit = self._intercepts @ self._observed + self._observed_score * self._location
         return logit - self._normaliser
 
-    @cached_property
+    @lazy
     def slope(self) -> Array:
         return self._observed_score - self._mean_score
 
-    @cached_property
+    @lazy
     def curvature(self) -> Array:
         return self._expect(self._scores**2) - self._mean_score**2
 
-    @cached_property
+    @lazy
     def _residuals(self) -> Array:
         return self._observed[:, None] - self._probabilities
 
@@ -186,7 +186,7 @@ class _Cells(Cells):
         """Append the derivatives by the free scores to those by the intercepts."""
         return np.concatenate([by_intercept, by_intercept[: self._n_free] * self._location])
 
-    @cached_property
+    @lazy
     def _level_cross(self) -> Array:
         """Negative derivative of the slope by the intercepts and the free scores."""
         spread = self._scores[:, None, None] - self._mean_score

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from ..rows import Array, Gram, Rows, Total, symmetric
+from ..runtime import lazy
 from .base import Cells, over_nodes
 from .cumulative import Cumulative, CumulativeCells
 
@@ -69,7 +69,7 @@ class _Cells(Cells):
     def log_probability(self) -> Array:
         return self._log_probability
 
-    @cached_property
+    @lazy
     def slope(self) -> Array:
         return self._chance * self._inner.slope
 
