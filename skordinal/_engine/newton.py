@@ -85,6 +85,10 @@ def maximize(
         step, active = _feasible_step(root, gradient, parameters, constraints)
         gain = float(gradient @ step) / 2
         slack = noise + 1e-13 * abs(value)
+        if gain < -SETTLED:
+            # Staying put is feasible, so a step that loses means the constraints were not solved.
+            status = "stalled"
+            break
         if gain < tol:
             # A saddle has no gradient either: look along the direction of negative curvature.
             found = None
