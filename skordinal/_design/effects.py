@@ -9,8 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from .._engine.likelihood import BLOCK_ROWS
-from .._engine.rows import Array, chunks, pooled_gram, weigh
+from .._engine.rows import BLOCK_ROWS, Array, chunks, pooled_gram, weigh
 from .limits import LARGEST_VALUE
 from .spline import Spline
 

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._engine.likelihood import BLOCK_ROWS
-from .._engine.rows import Array, chunks
+from .._engine.rows import BLOCK_ROWS, Array, chunks
 
 
 def _scramble(values: Array) -> Array:

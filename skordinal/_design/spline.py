@@ -10,8 +10,7 @@ from math import factorial
 import numpy as np
 from scipy.interpolate import BSpline
 
-from .._engine.likelihood import BLOCK_ROWS
-from .._engine.rows import Array, chunks
+from .._engine.rows import BLOCK_ROWS, Array, chunks
 from ..exceptions import TooManyKnotsError
 from .limits import MAX_PARAMETERS, check_size
 

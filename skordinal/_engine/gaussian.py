@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .likelihood import BLOCK_ROWS
 from .newton import SETTLED, Evaluation, Maximum, maximize
 from .random_effects import Posterior, Structure, cholesky, inverse, multiply
 from .result import Fit, Options, no_rows
-from .rows import Array, Rows, chunks, pooled_gram, symmetric, weigh
+from .rows import BLOCK_ROWS, Array, Rows, chunks, pooled_gram, symmetric, weigh
 from .smoothing import Smoother
 
 

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from .families import Cells, Family
+from .families.base import Shifted
 from .newton import Evaluation
-from .rows import Array, Rows, chunks, pooled_gram, row_total, weigh
+from .rows import BLOCK_ROWS, Array, Rows, chunks, pooled_gram, row_total, weigh
 from .runtime import map_blocks
-
-#: Rows worked on at once: few enough to stay in cache, enough to hide Python's overhead.
-BLOCK_ROWS = 8192
 
 
 def add_up(parts: Sequence[Evaluation]) -> Evaluation:
@@ -24,11 +22,14 @@ class Likelihood:
 
     def __init__(self, family: Family, rows: Rows, n_jobs: int | None = None) -> None:
         self.family, self.rows, self.n_jobs = family, rows, n_jobs
-        self._prepared = family.prepare(rows)
+        # Many rows are prepared afresh, a block at a time: that is as quick as fetching them.
+        self._prepared = family.prepare(rows) if len(rows) <= 2 * BLOCK_ROWS else None
         self._counts = rows.counts[None]
 
-    def at(self, parameters: Array, span: slice) -> Callable[[Array], Cells]:
+    def at(self, parameters: Array, span: slice) -> Shifted:
         """The function from shifts to cells, for a span of rows."""
+        if self._prepared is None:
+            return self.family.at(parameters, self.family.prepare(self.rows.take(span)))
         return self.family.at(parameters, [array[..., span] for array in self._prepared])
 
     def cells(self, parameters: Array, span: slice) -> Cells:

@@ -14,7 +14,8 @@ from .newton import Constraints, Maximum, Objective, maximize
 from .quadrature import Quadrature
 from .refinement import Refinement
 from .result import Fit, Options, no_rows
-from .rows import Array, Rows
+from .rows import BLOCK_ROWS, Array, Block, Rows
+from .runtime import map_blocks
 from .smoothing import Smoother
 
 
@@ -123,13 +124,17 @@ def _mixed_fit(quadrature: Quadrature, maximum: Maximum, n_points: int, is_lates
 
 def _mixed_start(quadrature: Quadrature, start: Array) -> Array:
     """Add a moment estimate of the intercept's spread, from products of rows within subjects."""
-    rows, block = quadrature.rows, quadrature.rows.whole
-    cells = quadrature.likelihood.cells(start, block.rows)
-    slope, curvature = cells.slope[0], np.abs(cells.curvature[0])
-    pairs = [(block.sum(v) ** 2).sum() - rows.counts @ v**2 for v in (slope, curvature)]
-    precision = rows.counts @ curvature / rows.total_weight
+    rows, likelihood = quadrature.rows, quadrature.likelihood
+
+    def moments(block: Block) -> Array:
+        cells, counts = likelihood.cells(start, block.rows), rows.take(block.rows).counts
+        both = np.concatenate([cells.slope, np.abs(cells.curvature)])
+        return np.append((block.sum(both) ** 2).sum(axis=1) - both**2 @ counts, both[1] @ counts)
+
+    *pairs, precision = np.sum(map_blocks(moments, rows.blocks(BLOCK_ROWS), likelihood.n_jobs), 0)
+    precision /= rows.total_weight
     correlation = np.clip(np.nan_to_num(pairs[0] / pairs[1] * precision), 0.02, 0.8)
     widening = 1 / np.sqrt(1 - correlation)
     spread = min(widening * np.sqrt(correlation / precision), 5)
-    widened = quadrature.likelihood.family.widen(start, widening)
+    widened = likelihood.family.widen(start, widening)
     return np.append(widened, quadrature.structure.start(spread))

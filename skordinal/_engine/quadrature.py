@@ -3,24 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from itertools import combinations_with_replacement
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from .families import Cells
-from .families.base import over_nodes
-from .likelihood import BLOCK_ROWS, Likelihood, add_up
+from .families.base import Shifted, over_nodes
+from .likelihood import Likelihood, add_up
 from .newton import Evaluation
 from .random_effects import Posterior, Structure, cholesky, inverse, multiply, product_rule
-from .rows import Array, Block, Gram, pooled_gram, symmetric, weigh
+from .rows import BLOCK_ROWS, Array, Block, Gram, pooled_gram, symmetric
 from .runtime import Result, map_blocks
 
 #: Row x node cells worked on at once. Memory does not depend on the number of nodes.
-BLOCK_CELLS = 120_000
+BLOCK_CELLS = 200_000
 #: Past this many points a dimension, an even grid replaces Gauss-Hermite's.
 HERMITE_POINTS = 62
 #: The most points a dimension on which a stored posterior rests, for one and two effects.
 STORED_POINTS = {1: 31, 2: 11}
+#: How near its mode, in posterior standard deviations, a rule of several points must be centred.
+ROUGHLY = 0.05
+
+
+class _Integral(NamedTuple):
+    """One block of subjects at their nodes."""
+
+    block: Block
+    values: Array  # log-likelihoods: (subjects,)
+    posterior: Array  # (nodes, subjects)
+    cells: Cells
+    standard: Array  # u: (effects, nodes, subjects)
 
 
 class Quadrature:
@@ -39,24 +53,38 @@ class Quadrature:
         self._blocks: dict[int, list[Block]] = {}
         self._scores = np.empty((n_subjects, self.random.start + structure.n_parameters))
 
-    def _map_blocks(self, function: Callable[[Block], Result], n_nodes: int) -> list[Result]:
-        if n_nodes not in self._blocks:
-            n_rows = 2 * BLOCK_ROWS if n_nodes == 1 else BLOCK_CELLS // n_nodes
-            self._blocks[n_nodes] = self.rows.blocks(n_rows)
-        return map_blocks(function, self._blocks[n_nodes], self.likelihood.n_jobs)
-
-    def centre(self, parameters: Array, precision: float = 0.05) -> None:
-        """Find each subject's mode, to within ``precision`` posterior standard deviations."""
-        if precision < 0.05 or not np.array_equal(parameters, self._centred_at):
-            self._map_blocks(partial(self._centre_block, parameters, precision), 1)
-            self._centred_at = parameters.copy()
-
-    def _centre_block(self, parameters: Array, precision: float, block: Block) -> None:
-        """Newton steps for all subjects at once; a step that turns back is at most halved."""
+    def _map_blocks(
+        self,
+        function: Callable[[_Integral], Result],
+        parameters: Array,
+        n_points: int,
+        precision: float = ROUGHLY,
+    ) -> list[Result]:
+        """Apply a function to each block's integral, with its nodes about the subjects' modes."""
+        if n_points not in self._blocks:
+            n_rows = BLOCK_CELLS // n_points**self.structure.n_effects
+            self._blocks[n_points] = self.rows.blocks(min(n_rows, 2 * BLOCK_ROWS))
+        moved = precision < ROUGHLY or not np.array_equal(parameters, self._centred_at)
         factor = self.structure.factor(parameters[self.random])
-        at, design = self.likelihood.at(parameters, block.rows), self.rows.random[:, block.rows]
+
+        def one(block: Block) -> Result:
+            at = self.likelihood.at(parameters, block.rows)
+            if moved:
+                self._centre(block, at, factor, precision)
+            return function(self._integrate(block, at, factor, n_points))
+
+        self._centred_at = parameters.copy()
+        return map_blocks(one, self._blocks[n_points], self.likelihood.n_jobs)
+
+    def _centre(self, block: Block, at: Shifted, factor: Array, precision: float) -> None:
+        """Find each subject's mode, to within ``precision`` posterior standard deviations.
+
+        All subjects take Newton steps at once; a step that turns back is at most halved.
+        """
+        design = self.rows.random[:, block.rows]
         products, n = design[:, None] * design, len(factor)
-        sandwich, identity = np.kron(factor, factor).T, np.eye(n)[:, :, None]
+        sandwich = (factor.T[:, None, :, None] * factor.T[:, None]).reshape(n * n, n * n)
+        identity = np.eye(n)[:, :, None]
         bend, pull = self._precision[..., block.subjects], self._pull[:, block.subjects]
 
         def spread(bend: Array) -> Array:
@@ -86,22 +114,14 @@ class Quadrature:
         self._mode[:, block.subjects] = mode + step
         self._root[..., block.subjects] = cholesky(covariance)
 
-    def _integrate(
-        self, parameters: Array, n_points: int, block: Block
-    ) -> tuple[Array, Array, Cells, Array]:
-        """Return each subject's log-likelihood, and the posterior, cells and u at its nodes.
-
-        Shapes: (subjects,), (nodes, subjects), cells, and (effects, nodes, subjects).
-        """
+    def _integrate(self, block: Block, at: Shifted, factor: Array, n_points: int) -> _Integral:
         mode, root = self._mode[:, block.subjects], self._root[..., block.subjects]
         nodes, log_weights, root = _rule(n_points, root)
-        basis = np.vstack([np.ones(nodes.shape[1]), nodes]).T
+        basis = np.concatenate([np.ones_like(nodes[:1]), nodes]).T
         placement = np.concatenate([mode[:, None], root], axis=1)
-        loadings = (
-            self.structure.factor(parameters[self.random]).T @ self.rows.random[:, block.rows]
-        )
+        loadings = np.dot(factor.T, self.rows.random[:, block.rows])
         shift = basis @ (loadings[:, None] * block.expand(placement)).sum(axis=0)
-        cells, standard = self.likelihood.at(parameters, block.rows)(shift), basis @ placement
+        cells, standard = at(shift), basis @ placement
         joint = block.sum(cells.log_probability) - (standard**2).sum(axis=0) / 2
         joint += log_weights[:, None]
         top = joint.max(axis=0)
@@ -110,93 +130,93 @@ class Quadrature:
         mass = posterior.sum(axis=0)
         posterior /= mass
         values = top + np.log(mass * root.diagonal().prod(axis=1))
-        return values, posterior, cells, standard
+        return _Integral(block, values, posterior, cells, standard)
 
-    def _derivatives(
-        self, parameters: Array, n_points: int, block: Block, gram: Gram
-    ) -> tuple[Array, Array, Array, Array]:
+    def _derivatives(self, integral: _Integral, gram: Gram) -> tuple[Array, Array, Array]:
         """Return the pieces of Louis's identity for each subject.
 
-        They are its log-likelihood; its score, E[s]; E[-Hessian], summed by ``gram``; and its
-        scores at the nodes times the root of the posterior, (subjects, nodes, parameters).
+        They are its score, E[s]; E[-Hessian], summed by ``gram``; and its scores at the nodes
+        times the root of the posterior, (parameters, subjects, nodes).
         The information is E[-Hessian] - E[s s'] + E[s] E[s]'.
         """
-        values, posterior, cells, standard = self._integrate(parameters, n_points, block)
+        block, _, posterior, cells, standard = integral
         design, (effect, source) = self.rows.random[:, block.rows], self.structure.entries
         # The shift is z'Lu, so its derivative by L[effect, source] is z[effect] u[source].
         by_factor = block.sum(cells.slope * design[:, None])[effect] * standard[source]
-        scores = np.concatenate([cells.scores(block.total), by_factor.T], axis=-1)
-        root = np.sqrt(posterior.T)
-        scores *= root[:, :, None]
-        mean = (root[:, None] @ scores)[:, 0]
+        by_family, root = (
+            cells.scores(block.total).transpose(2, 0, 1),
+            np.sqrt(posterior.T, order="C"),
+        )
+        scores = np.empty((self._scores.shape[1], *root.shape))
+        np.multiply(by_family, root, out=scores[: len(by_family)])
+        np.multiply(by_factor.swapaxes(1, 2), root, out=scores[self.random])
+        mean = (scores.swapaxes(0, 1) @ root[..., None])[..., 0]
 
-        weights, at_rows = weigh(block.expand(posterior), block.weights), block.expand(standard)
-        moments = weights * at_rows
-        cross = [cells.shift_information(moment, design, gram) for moment in moments]
-        bends = np.stack([over_nodes(moment * cells.curvature, at_rows) for moment in moments])
+        weighted = posterior * standard
+        cross = [cells.shift_information(block.spread(moment), design, gram) for moment in weighted]
+        bends = {
+            (r, s): over_nodes(block.spread(weighted[r] * standard[s]), cells.curvature)
+            for r, s in combinations_with_replacement(range(len(design)), 2)
+        }
         entries = list(zip(effect, source, strict=True))
-        own = [gram(design[effect] * bends[source, s], design[[e]]) for e, s in entries]
+        own = [
+            gram(design[effect] * [bends[min(r, s), max(r, s)] for r in source], design[[e]])
+            for e, s in entries
+        ]
         expected = symmetric([
             [
-                cells.information(weights, gram),
+                cells.information(block.spread(posterior), gram),
                 np.stack([cross[s][..., e] for e, s in entries], axis=-1),
             ],
             [np.concatenate(own, axis=-1)],
         ])  # fmt: skip
-        return values, mean, expected, scores
+        return mean, expected, scores
 
-    def _evaluate_block(self, parameters: Array, n_points: int, block: Block) -> Evaluation:
-        values, mean, expected, scores = self._derivatives(parameters, n_points, block, pooled_gram)
-        self._scores[block.subjects] = mean
-        flat = scores.reshape(-1, len(parameters))
-        return Evaluation(
-            values.sum(), mean.sum(axis=0), expected - np.dot(flat.T, flat) + np.dot(mean.T, mean)
-        )
+    def _evaluate_block(self, integral: _Integral) -> Evaluation:
+        mean, expected, scores = self._derivatives(integral, pooled_gram)
+        self._scores[integral.block.subjects] = mean
+        information = expected - pooled_gram(scores, scores) + np.dot(mean.T, mean)
+        return Evaluation(integral.values.sum(), mean.sum(axis=0), information)
 
     def evaluate(self, parameters: Array, n_points: int) -> Evaluation:
-        self.centre(parameters)
-        function = partial(self._evaluate_block, parameters, n_points)
-        return add_up(self._map_blocks(function, n_points**self.structure.n_effects))
+        return add_up(self._map_blocks(self._evaluate_block, parameters, n_points))
 
-    def _collect(self, parameters: Array, n_points: int, piece: int) -> Array:
-        """Join one result of `_integrate` over all subjects."""
-        self.centre(parameters)
-        n_nodes = n_points**self.structure.n_effects
-        integrate: Callable[[Block], tuple] = partial(self._integrate, parameters, n_points)
-        parts = self._map_blocks(lambda block: integrate(block)[piece], n_nodes)
-        return np.concatenate(parts, axis=-1)
-
-    def subject_values(self, parameters: Array, n_points: int) -> Array:
+    def subject_values(self, parameters: Array, n_points: int, precision: float = ROUGHLY) -> Array:
         """Each subject's log-likelihood."""
-        return self._collect(parameters, n_points, 0)
+        parts = self._map_blocks(attrgetter("values"), parameters, n_points, precision)
+        return np.concatenate(parts)
 
     def posterior(self, parameters: Array, n_points: int) -> Posterior:
-        self.centre(parameters, 1e-4)
         n_points = int(np.clip(n_points, 7, STORED_POINTS[self.structure.n_effects]))
+        parts = self._map_blocks(attrgetter("posterior"), parameters, n_points, 1e-4)
         factor = self.structure.factor(parameters[self.random])
         root = np.einsum("rt,tus->rus", factor, self._root)
-        return Posterior(
-            factor @ self._mode, root, n_points, self._collect(parameters, n_points, 1)
-        )
+        return Posterior(factor @ self._mode, root, n_points, np.hstack(parts))
 
     def cluster_scores(self) -> Array:
         """Each subject's score at the last evaluation."""
         return self._scores
 
+    def of_subjects(self, chosen: Array) -> Quadrature:
+        """The same integral for some of the subjects."""
+        whole = self.likelihood
+        likelihood = Likelihood(whole.family, self.rows.take_subjects(chosen), whole.n_jobs)
+        part = Quadrature(likelihood, self.structure)
+        part._mode, part._root = self._mode[:, chosen], self._root[..., chosen]
+        part._centred_at = self._centred_at
+        return part
+
     @np.errstate(all="ignore")
     def subject_information(self, parameters: Array, n_points: int, chosen: Array) -> Array:
         """The information in each chosen subject: shape (chosen, parameters, parameters)."""
-        self.centre(parameters)
-        rows = self.rows.take_subjects(chosen)
-        part = Quadrature(Likelihood(self.likelihood.family, rows), self.structure)
-        part._mode, part._root = self._mode[:, chosen], self._root[..., chosen]
-        stacks = []
-        for block in rows.blocks(BLOCK_CELLS // n_points**self.structure.n_effects):
-            _, mean, expected, scores = part._derivatives(parameters, n_points, block, block.gram)
-            stacks.append(
-                expected - scores.swapaxes(1, 2) @ scores + mean[:, None] * mean[..., None]
-            )
-        return np.concatenate(stacks)
+        part = self.of_subjects(chosen)
+
+        def stack(integral: _Integral) -> Array:
+            mean, expected, scores = part._derivatives(integral, integral.block.gram)
+            squares = scores.transpose(1, 0, 2) @ scores.transpose(1, 2, 0)
+            return expected - squares + mean[:, None] * mean[..., None]
+
+        return np.concatenate(part._map_blocks(stack, parameters, n_points))
 
 
 def _rule(n_points: int, root: Array) -> tuple[Array, Array, Array]:

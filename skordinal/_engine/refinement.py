@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +20,8 @@ LADDERS = {
 }
 #: Iterations between two checks of the rule.
 ROUND = 10
+#: The least number of subjects in the sample that steers a large fit.
+SAMPLE = 2000
 #: A fit that has not settled counts as separated past this standard deviation, of one and of two
 #: random effects, or past this effect of one standard deviation of a covariate.
 LARGEST_SD, LARGEST_EFFECT = {1: 50.0, 2: 20.0}, 100.0
@@ -35,6 +39,20 @@ class Refinement:
         self._accuracy = 1e-3 * max(1, np.sqrt(self._n_subjects / 500))
         self._n_iter, self._rung, self._error, self._is_coarse = 0, 1, 0.0, False
         self.n_points = self._ladder[0]
+        # Subjects stand in order of size, so a regular sample has all sizes in proportion.
+        self._stride, self._sample = self._n_subjects // SAMPLE, None
+        if self._stride >= 8:
+            chosen = np.arange(self._n_subjects) % self._stride == self._stride // 2
+            self._sample = quadrature.of_subjects(chosen)
+
+    def _rough(self, parameters: Array) -> Evaluation:
+        """The coarsest rule, less its bias where a sample of many subjects can tell it cheaply."""
+        rough = self.evaluate(parameters)
+        if self._sample is None:
+            return rough
+        fine, coarse = (self._sample.evaluate(parameters, self._ladder[rung]) for rung in (4, 0))
+        parts: Iterable[Any] = zip(rough, fine, coarse, strict=True)
+        return Evaluation(*(own + self._stride * (more - less) for own, more, less in parts))
 
     def evaluate(self, parameters: Array) -> Evaluation:
         return self._quadrature.evaluate(parameters, self.n_points)
@@ -42,8 +60,11 @@ class Refinement:
     def maximize(self, start: Array, rival: float) -> Maximum:
         """Climb in rounds, and give up once the ``rival`` objective is out of reach."""
         n, fixed = self._n_subjects, self._options.n_points
-        maximum = self._run(self.evaluate, start, 8, noise=1e-3 * n, tol=0.5 + n / 2000)
+        maximum = self._run(self._rough, start, 8, noise=1e-3 * n, tol=0.5 + n / 2000)
         if fixed is None:
+            if self._sample is not None:
+                # This only skips rungs that are clearly too low: all subjects have the last word.
+                self._settle(maximum.parameters, 1.2 / self._stride, self._sample)
             self._settle(maximum.parameters)
         else:
             self.n_points = fixed
@@ -80,11 +101,12 @@ class Refinement:
         self._n_iter = maximum.n_iter = self._n_iter + maximum.n_iter
         return maximum
 
-    def _settle(self, parameters: Array, slack: float = 1.0) -> None:
+    def _settle(self, parameters: Array, slack: float = 1.0, on: Quadrature | None = None) -> None:
         """Go up to the first rung from which the next hardly differs, subject by subject."""
-        values = self._quadrature.subject_values(parameters, self._ladder[self._rung])
+        subject_values = partial((on or self._quadrature).subject_values, parameters)
+        values = subject_values(self._ladder[self._rung])
         for rung in range(self._rung, len(self._ladder) - 1):
-            finer = self._quadrature.subject_values(parameters, self._ladder[rung + 1])
+            finer = subject_values(self._ladder[rung + 1])
             values, self._rung, self._error = finer, rung, float(np.abs(finer - values).sum())
             if self._error < slack * self._accuracy:
                 break
@@ -124,8 +146,7 @@ class Refinement:
         return max(self.n_points * 3 // 2, 9)
 
     def _value(self, parameters: Array) -> Array:
-        self._quadrature.centre(parameters, 1e-10)
-        return self._quadrature.subject_values(parameters, self.n_points).sum()
+        return self._quadrature.subject_values(parameters, self.n_points, 1e-10).sum()
 
     def _coarse(self, parameters: Array) -> Evaluation:
         """Louis's gradient ignores that the nodes move, which matters only for a coarse rule.

@@ -6,9 +6,10 @@ Rows are always the last axis, so that numpy's inner loops are long.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +21,9 @@ Array: TypeAlias = NDArray[Any]
 Total: TypeAlias = Callable[[Array, Array | None], Array]
 #: ``gram(left, right)`` sums outer products of (p, ..., rows) and (q, ..., rows) to (..., p, q).
 Gram: TypeAlias = Callable[[Array, Array], Array]
+
+#: Rows worked on at once: few enough to stay in cache, enough to hide Python's overhead.
+BLOCK_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -68,10 +72,10 @@ class Rows:
 
     def take(self, index: Array | slice, sizes: Array | None = None) -> Rows:
         """Select rows; ``sizes`` describes the subjects of the selection."""
-        names = ("location", "by_level", "inflation", "random", "outcome", "weights")
-        arrays = {name: getattr(self, name) for name in names}
-        taken = {name: a[..., index] for name, a in arrays.items() if a is not None}
-        return replace(self, **taken, sizes=sizes)
+        arrays = self.location, self.by_level, self.inflation, self.random
+        location, by_level, inflation, random = (array[:, index] for array in arrays)
+        outcome, weights = (a if a is None else a[index] for a in (self.outcome, self.weights))
+        return Rows(location, by_level, inflation, random, outcome, weights, sizes)
 
     def take_subjects(self, chosen: Array) -> Rows:
         """Select subjects by a boolean mask."""
@@ -105,11 +109,9 @@ def weigh(values: Array, weights: Array | None) -> Array:
 
 
 def pooled_gram(left: Array, right: Array) -> Array:
-    """The `Gram` over all rows."""
-    if left.ndim == 2:
-        return left @ right.T
-    cells = left.shape[1] * left.shape[2]
-    return left.reshape(len(left), cells) @ right.reshape(len(right), cells).T
+    """The `Gram` over all rows. Unlike ``@``, `numpy.dot` lets other threads run meanwhile."""
+    cells = prod(left.shape[1:])
+    return np.dot(left.reshape(len(left), cells), right.reshape(len(right), cells).T)
 
 
 def row_total(cells: Array, design: Array | None) -> Array:
@@ -148,6 +150,10 @@ class Block:
         """Repeat each subject's value over its rows: (..., subjects) to (..., rows)."""
         return values.repeat(self._runs[0][3] if len(self._runs) == 1 else self.sizes, axis=-1)
 
+    def spread(self, shares: Array) -> Array:
+        """`expand`, times each row's weight."""
+        return weigh(self.expand(shares), self.weights)
+
     def sum(self, values: Array) -> Array:
         """Weighted sums by subject: (..., rows) to (..., subjects)."""
         values = weigh(values, self.weights)
@@ -157,16 +163,19 @@ class Block:
         return values.reshape(*values.shape[:-1], count, size) @ np.ones(size)
 
     def total(self, cells: Array, design: Array | None) -> Array:
-        """The weighted `Total` by subject: shape (subjects, nodes, p)."""
+        """The weighted `Total` by subject: shape (subjects, nodes, p), with p slowest in memory."""
         if design is None:
-            return self.sum(cells).T
-        return self.gram(cells, weigh(design, self.weights))
+            return np.ascontiguousarray(self.sum(cells).swapaxes(1, 2)).transpose(1, 2, 0)
+        sums = np.empty((len(design), len(self.sizes), len(cells))).swapaxes(0, 1)
+        return self._products(weigh(design, self.weights), cells, sums).swapaxes(1, 2)
 
     def gram(self, left: Array, right: Array) -> Array:
         """The unweighted `Gram` by subject: shape (subjects, p, q)."""
         if left.ndim == 3:
             return np.sum([self.gram(left[:, q], right[:, q]) for q in range(left.shape[1])], 0)
-        sums = np.empty((len(self.sizes), len(left), len(right)))
+        return self._products(left, right, np.empty((len(self.sizes), len(left), len(right))))
+
+    def _products(self, left: Array, right: Array, sums: Array) -> Array:
         for subjects, span, count, size in self._runs:
             np.matmul(
                 left[:, span].reshape(len(left), count, size).transpose(1, 0, 2),

@@ -9,9 +9,8 @@ import numpy as np
 from scipy.linalg import lapack, null_space
 from scipy.special import betainc
 
-from .._engine.likelihood import BLOCK_ROWS
 from .._engine.result import Fit
-from .._engine.rows import Array, Rows, chunks
+from .._engine.rows import BLOCK_ROWS, Array, Rows, chunks
 from .uncertainty import NO_TEST, Test, Uncertainty
 
 #: How many of the most influential subjects are corrected one by one; the rest share an average.

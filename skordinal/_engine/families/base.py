@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
 from ..newton import Constraints
-from ..rows import Array, Gram, Rows, Total
+from ..rows import BLOCK_ROWS, Array, Gram, Rows, Total, chunks, weigh
 
 #: Predictors are cut off here, where a product of two exponentials still fits in a float.
 LIMIT = 300.0
@@ -49,6 +49,10 @@ class Cells(ABC):
     def shift_information(self, weights: Array, design: Array, gram: Gram) -> Array:
         """Negative derivatives of the slope by the parameters, times ``design``: (..., P, r)."""
         raise NotImplementedError
+
+
+#: From shifts (nodes, rows) to the cells there.
+Shifted: TypeAlias = Callable[[Array], Cells]
 
 
 class Layout:
@@ -110,7 +114,7 @@ class Family(Layout, ABC):
         """Whatever `at` needs that no parameter changes, with rows as the last axis."""
 
     @abstractmethod
-    def at(self, parameters: Array, prepared: Sequence[Array]) -> Callable[[Array], Cells]:
+    def at(self, parameters: Array, prepared: Sequence[Array]) -> Shifted:
         """Return the function from shifts (nodes, rows) to cells."""
 
     @abstractmethod
@@ -152,8 +156,11 @@ def indicators(outcome: Array, n_levels: int) -> Array:
 
 def level_moments(rows: Rows, n_levels: int) -> tuple[Array, Array]:
     """Each level's share, and the mean of (indicator x location column): (levels, columns)."""
-    member = indicators(rows.y, n_levels) * (rows.counts / rows.total_weight)
-    return member.sum(axis=1), member @ rows.location.T
+    sums = np.zeros((n_levels, len(rows.location)))
+    for span in chunks(len(rows), BLOCK_ROWS):
+        part = rows.take(span)
+        sums += weigh(indicators(part.y, n_levels), part.weights) @ part.location.T
+    return np.bincount(rows.y, rows.weights, n_levels) / rows.total_weight, sums / rows.total_weight
 
 
 def softmax(logits: Array) -> tuple[Array, Array]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..rows import Array, Gram, Rows, Total
-from .base import Cells, Family, indicators, softmax
+from .base import Cells, Family, Shifted, indicators, softmax
 
 
 class BaselineCategory(Family):
@@ -26,7 +26,7 @@ class BaselineCategory(Family):
         design = np.vstack([np.ones(len(rows)), rows.by_level])
         return design, indicators(rows.y, self.n_levels)[1:]
 
-    def at(self, parameters: Array, prepared: Sequence[Array]) -> Callable[[Array], Cells]:
+    def at(self, parameters: Array, prepared: Sequence[Array]) -> Shifted:
         design, observed = prepared
         # Where each level's intercept and effects stand among the parameters.
         k, p = len(observed), len(design) - 1

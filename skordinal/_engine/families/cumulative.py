@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from ..newton import FEASIBILITY, Constraints
 from ..rows import Array, Gram, Rows, Total
 from ..runtime import lazy
-from .base import LIMIT, Cells, Family, level_moments, over_nodes
+from .base import LIMIT, Cells, Family, Shifted, level_moments, over_nodes
 
 #: The least distance between neighbouring logits on a training row.
 MARGIN = 1e-8
@@ -65,7 +65,7 @@ class Cumulative(Family):
             gap[self.by_level] = ((own - next_up) * rows.by_level).reshape(-1, len(rows))
         return design, gap, (outcome > 0).astype(float), (outcome <= lower).astype(float)
 
-    def at(self, parameters: Array, prepared: Sequence[Array]) -> Callable[[Array], Cells]:
+    def at(self, parameters: Array, prepared: Sequence[Array]) -> Shifted:
         terms = self._terms(parameters, prepared)
         return lambda shift: CumulativeCells(terms, shift)
 
@@ -135,22 +135,14 @@ class CumulativeCells(Cells):
 
     def __init__(self, terms: RowTerms, shift: Array) -> None:
         self.terms = terms
-        lift = np.exp(np.clip(shift, -LIMIT, LIMIT))
-        self._upper_inverse = terms.above / lift
-        self._upper_inverse += 1
+        # Few arrays, reused in place, keep a block in cache.
+        lift = shift.clip(-LIMIT, LIMIT)
+        np.exp(lift, out=lift)
+        self._upper = lift + terms.above  # becomes F(upper)
+        np.divide(lift, self._upper, out=self._upper)
         lift *= terms.below
         lift += 1
-        self._lower_inverse = lift
-
-    @lazy
-    def _upper(self) -> Array:
-        """F(upper)."""
-        return 1 / self._upper_inverse
-
-    @lazy
-    def _lower(self) -> Array:
-        """1 - F(lower)."""
-        return 1 / self._lower_inverse
+        self._lower = np.divide(1, lift, out=lift)  # 1 - F(lower)
 
     @lazy
     def _lower_density(self) -> Array:
@@ -160,9 +152,9 @@ class CumulativeCells(Cells):
 
     @property
     def log_probability(self) -> Array:
-        cells = self._upper_inverse * self._lower_inverse
-        np.log(cells, out=cells)
-        return np.subtract(np.log(self.terms.mass), cells, out=cells)
+        cells = self._upper * self._lower
+        cells *= self.terms.mass
+        return np.log(cells, out=cells)
 
     @lazy
     def slope(self) -> Array:

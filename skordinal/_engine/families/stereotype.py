@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import isotonic_regression
@@ -10,7 +10,7 @@ from scipy.optimize import isotonic_regression
 from ..newton import FEASIBILITY, Constraints
 from ..rows import Array, Gram, Rows, Total, symmetric
 from ..runtime import lazy
-from .base import Cells, Family, indicators, level_moments, over_nodes, softmax
+from .base import Cells, Family, Shifted, indicators, level_moments, over_nodes, softmax
 
 
 class Stereotype(Family):
@@ -43,9 +43,9 @@ class Stereotype(Family):
         return over_nodes(np.broadcast_to(weights, logits.shape[1:]), softmax(logits)[0])
 
     def prepare(self, rows: Rows) -> Sequence[Array]:
-        return rows.location, indicators(rows.y, self.n_levels)[1:]
+        return np.ascontiguousarray(rows.location), indicators(rows.y, self.n_levels)[1:]
 
-    def at(self, parameters: Array, prepared: Sequence[Array]) -> Callable[[Array], Cells]:
+    def at(self, parameters: Array, prepared: Sequence[Array]) -> Shifted:
         design, observed = prepared
         location = parameters[self.location] @ design
         intercepts, scores = parameters[self.intercepts], self.scores(parameters)[1:]

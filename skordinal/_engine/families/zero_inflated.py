@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.special import expit, log_expit, logit
 
 from ..rows import Array, Gram, Rows, Total, symmetric
 from ..runtime import lazy
-from .base import Cells, over_nodes
+from .base import Cells, Shifted, over_nodes
 from .cumulative import Cumulative, CumulativeCells
 
 
@@ -35,7 +35,7 @@ class ZeroInflated(Cumulative):
     def prepare(self, rows: Rows) -> Sequence[Array]:
         return *super().prepare(rows), rows.inflation, rows.y == 0
 
-    def at(self, parameters: Array, prepared: Sequence[Array]) -> Callable[[Array], Cells]:
+    def at(self, parameters: Array, prepared: Sequence[Array]) -> Shifted:
         terms, (design, lowest) = self._terms(parameters, prepared), prepared[4:]
         log_odds = parameters[self.inflation] @ design
         log_share = log_expit(log_odds)
