@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from .._engine.rows import BLOCK_ROWS, Array, chunks, pooled_gram, weigh
+from .._engine.rows import BLOCK_ROWS, Array, pooled_gram, weigh
+from .._engine.runtime import chunks
 from .limits import LARGEST_VALUE
 from .spline import Spline
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._engine.rows import BLOCK_ROWS, Array, chunks
+from .._engine.rows import BLOCK_ROWS, Array
+from .._engine.runtime import chunks
 
 
 def _scramble(values: Array) -> Array:

@@ -37,12 +37,12 @@ def read_vector(values: Any, frame: Frame, name: str) -> pd.Series:
                 f"{name} should be a 1d array or one column; it has {listed(values.columns)}."
             )
         values = values.iloc[:, 0]
-    if nw.dependencies.is_into_series(values) and not isinstance(values, pd.Series):
-        series = nw.from_native(values, series_only=True)
-        values = from_narwhals(series).rename(series.name or None)
-    elif isinstance(values, pd.Series):
+    if isinstance(values, pd.Series):
         _check_aligned(values.index, frame.index, name)
         values = without_arrow(values)
+    elif nw.dependencies.is_into_series(values):
+        series = nw.from_native(values, series_only=True)
+        values = from_narwhals(series).rename(series.name or None)
     elif isinstance(values, pd.api.extensions.ExtensionArray | pd.Index):
         values = without_arrow(pd.Series(values))
     else:

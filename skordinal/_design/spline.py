@@ -10,7 +10,8 @@ from math import factorial
 import numpy as np
 from scipy.interpolate import BSpline
 
-from .._engine.rows import BLOCK_ROWS, Array, chunks
+from .._engine.rows import BLOCK_ROWS, Array
+from .._engine.runtime import chunks
 from ..exceptions import TooManyKnotsError
 from .limits import MAX_PARAMETERS, check_size
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from .newton import SETTLED, Evaluation, Maximum, maximize
 from .random_effects import Posterior, Structure, cholesky, inverse, multiply
 from .result import Fit, Options, no_rows
-from .rows import BLOCK_ROWS, Array, Rows, chunks, pooled_gram, symmetric, weigh
+from .rows import BLOCK_ROWS, Array, Rows, pooled_gram, weigh
 from .smoothing import Smoother
 
 
@@ -35,82 +35,83 @@ def _covariance_derivatives(structure: Structure) -> tuple[Array, Array]:
     covariance, units = structure.covariance, np.eye(structure.n_parameters)
     first = np.array([covariance(e) - covariance(-e) for e in units]) / 2
     second = [[covariance(e + f) - covariance(e) - covariance(f) for f in units] for e in units]
-    return first, np.array(second)
+    return first.reshape(len(units), -1), np.reshape(second, (len(units), len(units), -1))
 
 
-@dataclass
 class LinearModel:
-    """``y = Xb + Za + e``, where X is ``rows.location`` after a constant, if ``constant``.
+    """``y = Xb + Za + e``, where X is a constant and ``rows.location``.
 
     With ``known_scale`` the residual variance is one over the weight.
     """
 
-    rows: Rows
-    structure: Structure
-    restricted: bool = False
-    constant: bool = True
-    known_scale: bool = False
+    #: How many rows `_piece` makes of each.
+    copies = 1
 
-    def __post_init__(self) -> None:
-        rows, n_effects = self.rows, self.structure.n_effects
-        self.n_columns = len(rows.location) + self.constant
+    def __init__(
+        self, rows: Rows, structure: Structure, restricted: bool = False, known_scale: bool = False
+    ) -> None:
+        self.rows, self.structure = rows, structure
+        self.restricted, self.known_scale = restricted, known_scale
+        n_effects, self.n_columns = structure.n_effects, self._width()
         self.penalty = np.zeros((self.n_columns, self.n_columns))
         self.n_unpenalised = self.n_columns
         self._products = np.zeros((self.n_columns + 1, self.n_columns + 1))
+        self._total_weight, self._identity = rows.total_weight, np.eye(n_effects)[:, :, None]
         n_subjects = len(rows.whole.sizes) if n_effects else 0
         self._random_gram = np.empty((n_effects, n_effects, n_subjects))
         self._random_cross = np.empty((n_effects, self.n_columns + 1, n_subjects))
-        blocks = rows.blocks(BLOCK_ROWS) if n_effects else []
-        spans = [block.rows for block in blocks] or list(chunks(len(rows), BLOCK_ROWS))
-        for index, span in enumerate(spans):
-            columns = self._columns(rows, span)
-            weights = None if rows.weights is None else rows.weights[span]
-            self._products += pooled_gram(weigh(columns, weights), columns)
+        for subjects, part, columns in self._pieces():
+            self._products += pooled_gram(weigh(columns, part.weights), columns)
             if n_effects:
-                block, design = blocks[index], rows.random[:, span]
-                self._random_gram[..., block.subjects] = block.sum(design[:, None] * design)
-                self._random_cross[..., block.subjects] = block.sum(design[:, None] * columns)
+                block, design = part.whole, part.random
+                self._random_gram[..., subjects] = block.sum(design[:, None] * design)
+                self._random_cross[..., subjects] = block.total(design, columns).transpose(1, 2, 0)
         # Too small to show, but a vanishing penalty can then never leave a singular matrix.
         self._ridge = np.diag(1e-15 * self._products.diagonal()[:-1])
 
-    def _columns(self, rows: Rows, span: slice) -> Array:
-        """[X y] for a span of rows."""
-        ones = np.ones((int(self.constant), span.stop - span.start))
-        return np.concatenate([ones, rows.location[:, span], rows.y[None, span]])
+    def _width(self) -> int:
+        return 1 + len(self.rows.location)
+
+    def _piece(self, subjects: Array | slice, part: Rows) -> tuple[Rows, Array]:
+        """The rows that stand for a part of the data, and their [X y]."""
+        return part, np.concatenate([np.ones((1, len(part))), part.location, part.y[None]])
+
+    def _pieces(self) -> Iterator[tuple[slice, Rows, Array]]:
+        for clusters, part in self.rows.split(BLOCK_ROWS // self.copies):
+            yield clusters, *self._piece(clusters, part)
 
     @property
     def degrees_of_freedom(self) -> float:
-        return max(self.rows.total_weight - self.restricted * self.n_unpenalised, 1)
+        return max(self._total_weight - self.restricted * self.n_unpenalised, 1)
 
     def solve(self, ratios: Array) -> _Solution | None:
         """Use ``V^-1 = I - Z C (I + Z'Z C)^-1 Z'``; None if some V is not positive definite."""
         covariance = self.structure.covariance(ratios)
         gram, cross, products = self._random_gram, self._random_cross, self._products
-        determinants = np.ones(1)
-        if covariance.any():
-            inflation = covariance.T @ gram + np.eye(len(covariance))[:, :, None]
-            deflation, determinants = inverse(inflation)
-            if not (determinants.min() > 0 and inflation.trace().min() > 0):
+        logs, least = 0.0, 1.0
+        if ratios.any():
+            deflation, determinants = inverse(covariance.T @ gram + self._identity)
+            least = float(determinants.min())
+            # With a positive determinant, one eigenvalue's sign is that of both.
+            if not (least > 0 and (len(gram) == 1 or deflation.trace().min() > 0)):
                 return None
+            logs = float(np.log(determinants).sum())
             gram, cross = multiply(deflation, gram), multiply(deflation, cross)
-            for r, t in np.ndindex(covariance.shape):
-                products = products - covariance[r, t] * (self._random_cross[r] @ cross[t].T)
+            pairs = self._random_cross[:, None] @ cross.swapaxes(1, 2)
+            products = products - (covariance[..., None, None] * pairs).sum(axis=(0, 1))
         bread = np.linalg.inv(products[:-1, :-1] + self.penalty + self._ridge)
-        effects = bread @ products[:-1, -1]
-        squares = max(
-            products[-1, -1] - effects @ products[:-1, -1], 1e-14 * self._products[-1, -1]
-        )
-        contrast = np.append(-effects, 1)
-        logs, least = float(np.log(determinants).sum()), float(determinants.min())
+        contrast = np.ones(len(products))
+        contrast[:-1] = -(bread @ products[:-1, -1])
+        squares = max(float(contrast @ products[:, -1]), 1e-14 * self._products[-1, -1])
         return _Solution(covariance, gram, cross, products, logs, least, bread, contrast, squares)
 
     def variance(self, solution: _Solution) -> float:
         return 1.0 if self.known_scale else solution.squares / self.degrees_of_freedom
 
     def _directions(self, ratios: Array) -> tuple[Array, Array]:
-        """First and second derivatives of the covariance by its parameters."""
+        """First and second derivatives of the covariance's entries (last axis) by the ratios."""
         at_zero, second = _covariance_derivatives(self.structure)
-        return at_zero + np.einsum("l,klab->kab", ratios, second), second
+        return at_zero + ratios @ second, second
 
     def _parts(self, ratios: Array, solution: _Solution) -> tuple[Evaluation, Evaluation]:
         """The log-determinants, and the sum of squares, each with gradient and Hessian."""
@@ -119,10 +120,9 @@ class LinearModel:
 
         def chain(value: float, by_entry: Array, by_pair: Array) -> Evaluation:
             """From derivatives by C[a, b] and by (C[a, b], C[c, d]) to those by the parameters."""
-            flat = first.reshape(len(first), -1)
-            hessian = flat @ by_pair.reshape(flat.shape[1], -1) @ flat.T
-            hessian += second.reshape(*hessian.shape, -1) @ by_entry.ravel()
-            return Evaluation(value, flat @ by_entry.ravel(), hessian)
+            by_entry = by_entry.ravel()
+            hessian = first @ by_pair.reshape(len(by_entry), -1) @ first.T + second @ by_entry
+            return Evaluation(value, first @ by_entry, hessian)
 
         def paired(left: Array, right: Array) -> Array:
             """Sum over subjects of left[d, a] right[b, c], indexed (a, b, c, d)."""
@@ -133,7 +133,8 @@ class LinearModel:
         residuals = solution.contrast @ cross
         outer = residuals[:, None] * residuals
         moves = (cross[:, :-1] @ residuals.T).transpose(0, 2, 1)
-        by_pair = 2 * paired(outer, gram) - 2 * np.einsum("abp,cdp->abcd", moves @ bread, moves)
+        moves = moves.reshape(-1, len(bread))
+        by_pair = 2 * (paired(outer, gram).ravel() - (moves @ bread @ moves.T).ravel())
         squares = chain(solution.squares, -outer.sum(axis=-1), by_pair)
 
         value, by_entry, by_pair = solution.log_determinant, gram.sum(axis=-1), -paired(gram, gram)
@@ -159,8 +160,8 @@ class LinearModel:
         (determinants, squares), variance = self._parts(ratios, solution), self.variance(solution)
         information = (determinants.information + squares.information / variance) / 2
         if not self.known_scale:
-            information -= np.outer(squares.gradient, squares.gradient) / (
-                2 * variance * squares.value
+            information -= squares.gradient[:, None] * (
+                squares.gradient / (2 * variance * squares.value)
             )
         gradient = -(determinants.gradient + squares.gradient / variance) / 2
         return Evaluation(
@@ -177,25 +178,23 @@ class LinearModel:
         variance = self.variance(solution)
         excess = (sums @ sums / variance - sizes.sum()) / (sizes @ sizes)
         if not self.known_scale:
-            share = np.clip(excess / (1 - sizes.sum() / (sizes @ sizes)), 0, 0.99)
+            share = min(max(excess / (1 - sizes.sum() / (sizes @ sizes)), 0), 0.99)
             excess = share / (1 - share)
         return self.structure.start(np.sqrt(max(excess, 0.02)))
 
     def _residual_products(self, solution: _Solution) -> Array:
-        """Each cluster's [X y]'V^-1 r: shape (clusters, columns + 1)."""
+        """Each cluster's [X y]'V^-1 r: shape (columns + 1, clusters)."""
         rows = self.rows
-        if rows.sizes is None:
-            columns = self._columns(rows, slice(0, len(rows)))
-            return (columns * weigh(solution.contrast @ columns, rows.weights)).T
-        products = np.empty((len(rows.sizes), self.n_columns + 1))
-        for block in rows.blocks(BLOCK_ROWS):
-            columns = self._columns(rows, block.rows)
-            products[block.subjects] = block.total((solution.contrast @ columns)[None], columns)[
-                :, 0
-            ]
-        if self.structure.n_effects:
-            effects = solution.covariance @ (solution.contrast @ solution.random_cross)
-            products -= np.einsum("rps,rs->sp", self._random_cross, effects)
+        products = np.empty((self.n_columns + 1, len(rows if rows.sizes is None else rows.sizes)))
+        effects = solution.covariance @ (solution.contrast @ solution.random_cross)
+        for clusters, part, columns in self._pieces():
+            residuals = solution.contrast @ columns
+            if part.sizes is None:
+                products[:, clusters] = columns * weigh(residuals, part.weights)
+                continue
+            if len(effects):
+                residuals -= (part.whole.expand(effects[:, clusters]) * part.random).sum(axis=0)
+            products[:, clusters] = part.whole.total(residuals[None], columns)[:, 0].T
         return products
 
     def climb(
@@ -246,7 +245,7 @@ class LinearModel:
 
     def latest_scores(self, _: Array) -> Array:
         """The clusters' scores for the effects, while the penalty is being learned."""
-        return self._residual_products(self._latest)[:, :-1] / self.variance(self._latest)
+        return self._residual_products(self._latest)[:-1].T / self.variance(self._latest)
 
     def result(self, profiled: Maximum, solution: _Solution, smoother: Smoother) -> Fit:
         """The fit in terms of the effects, the random effects' parameters and log sigma.
@@ -262,9 +261,9 @@ class LinearModel:
         effects, n_ratios = -solution.contrast[:-1], len(ratios)
         own = np.zeros((n_ratios + 1, n_ratios + 1))
         own[-1, -1] = 2 * self.degrees_of_freedom
-        determinants = (
-            solution.log_determinant - self.restricted * np.linalg.slogdet(solution.bread)[1]
-        )
+        determinants = solution.log_determinant
+        if self.restricted:
+            determinants -= np.linalg.slogdet(solution.bread)[1]
         if n_ratios:
             logs, squares = self._parts(ratios, solution)
             own[:-1, :-1] = (logs.information + squares.information / variance) / 2
@@ -286,22 +285,17 @@ class LinearModel:
 
         def cluster_scores() -> Array:
             products = self._residual_products(solution) / variance
-            counts = (
-                self.rows.counts
-                if self.rows.sizes is None
-                else self.rows.whole.sum(np.ones(len(self.rows)))
-            )
+            counts = self.rows.cluster_counts
             scores = np.empty((n_ratios + 1, len(counts)))
-            scores[-1] = products @ solution.contrast - counts
+            scores[-1] = solution.contrast @ products - counts
             if n_ratios:
                 excess = residuals[:, None] * residuals / variance - solution.random_gram
-                scores[:-1] = np.tensordot(self._directions(ratios)[0], excess) / 2
-            return np.hstack([products[:, :-1], scores.T @ to_ratios])
+                scores[:-1] = self._directions(ratios)[0] @ excess.reshape(-1, len(counts)) / 2
+            return np.concatenate([products[:-1], to_ratios.T @ scores]).T
 
         def subject_information(chosen: Array) -> Array:
-            part = self.rows.take_subjects(chosen)
-            design = self._columns(part, part.whole.rows)[:-1]
-            information = part.whole.total(design, design)
+            part, columns = self._piece(chosen, self.rows.take_subjects(chosen))
+            information = part.whole.gram(columns[:-1], weigh(columns[:-1], part.weights))
             if n_ratios:
                 left, right = (
                     self._random_cross[:, :-1, chosen],
@@ -330,7 +324,10 @@ class LinearModel:
 
 def _join(first: Array, second: Array) -> Array:
     """The block-diagonal matrix of two."""
-    return symmetric([[first, np.zeros((len(first), len(second)))], [second]])
+    n = len(first)
+    matrix = np.zeros((n + len(second),) * 2)
+    matrix[:n, :n], matrix[n:, n:] = first, second
+    return matrix
 
 
 @np.errstate(all="ignore")

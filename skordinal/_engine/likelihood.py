@@ -9,8 +9,8 @@ import numpy as np
 from .families import Cells, Family
 from .families.base import Shifted
 from .newton import Evaluation
-from .rows import BLOCK_ROWS, Array, Rows, chunks, pooled_gram, row_total, weigh
-from .runtime import map_blocks
+from .rows import BLOCK_ROWS, Array, Rows, pooled_gram, row_total, weigh
+from .runtime import chunks, map_blocks
 
 
 def add_up(parts: Sequence[Evaluation]) -> Evaluation:

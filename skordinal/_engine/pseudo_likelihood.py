@@ -11,8 +11,40 @@ from .gaussian import LinearModel
 from .maximum_likelihood import maximum_likelihood
 from .random_effects import Structure
 from .result import Fit, Options
-from .rows import Array, Rows, row_total
+from .rows import Array, Rows, row_total, weigh
 from .smoothing import Smoother
+
+
+class _Linearised(LinearModel):
+    """The multinomial's working model: weighted least squares on a copy of each row for each level.
+
+    With s the derivative of a level's log-probability p, the design is s, the weight is p, and the
+    response is the current linear value plus (observed - p) / p.
+    """
+
+    def __init__(
+        self, family: Family, rows: Rows, structure: Structure, parameters: Array, effects: Array
+    ) -> None:
+        self._family, self._parameters, self._effects = family, parameters, effects
+        self.copies = family.n_levels
+        super().__init__(rows, structure, restricted=True, known_scale=True)
+
+    def _width(self) -> int:
+        return len(self._parameters)
+
+    def _piece(self, subjects: Array | slice, part: Rows) -> tuple[Rows, Array]:
+        family, parameters = self._family, self._parameters
+        index, levels = np.divmod(np.arange(len(part) * self.copies), self.copies)
+        copies = replace(part.take(index, part.whole.sizes * self.copies), outcome=levels)
+        effects = copies.whole.expand(self._effects[:, subjects])
+        shift = (effects * copies.random).sum(axis=0, keepdims=True)
+        cells = family.at(parameters, family.prepare(copies))(shift)
+        probability = np.maximum(np.exp(cells.log_probability[0]), 1e-100)
+        design = cells.scores(row_total).T
+        excess = (levels == part.y[index]) / probability - 1
+        response = parameters @ design + (cells.slope * shift)[0] + excess
+        random, weights = copies.random * cells.slope, weigh(probability, copies.weights)
+        return replace(copies, random=random, weights=weights), np.vstack([design, response])
 
 
 @np.errstate(all="ignore")
@@ -20,39 +52,13 @@ def pseudo_likelihood(family: Family, rows: Rows, options: Options) -> Fit:
     """Fit linear mixed models by REML to the linearised outcome, until the expansion settles."""
     independent = maximum_likelihood(family, rows, replace(options, structure=Structure()))
     structure, smoother = options.structure, Smoother(options.curves)
-    # One copy of each row for each level that it could have shown.
-    levels = np.tile(np.arange(family.n_levels), len(rows))
-    index = np.repeat(np.arange(len(rows)), family.n_levels)
-    copies = replace(rows.take(index, rows.whole.sizes * family.n_levels), outcome=levels)
-    prepared, observed = family.prepare(copies), levels == rows.y[index]
-
-    def linearise(parameters: Array, effects: Array) -> LinearModel:
-        """The multinomial's working model, as weighted least squares over the copies.
-
-        With s the derivative of a level's log-probability p, the design is s, the weight is p,
-        and the response is the current linear value plus (observed - p) / p.
-        """
-        shift = (copies.whole.expand(effects) * copies.random).sum(axis=0, keepdims=True)
-        cells = family.at(parameters, prepared)(shift)
-        probability = np.maximum(np.exp(cells.log_probability[0]), 1e-100)
-        design = cells.scores(row_total).T
-        response = parameters @ design + (cells.slope * shift)[0] + observed / probability - 1
-        working = replace(
-            copies,
-            location=design,
-            random=copies.random * cells.slope,
-            outcome=response,
-            weights=copies.counts * probability,
-        )
-        return LinearModel(working, structure, restricted=True, constant=False, known_scale=True)
-
     parameters, effects = (
         independent.parameters,
         np.zeros((structure.n_effects, len(rows.whole.sizes))),
     )
     ratios, status, pace, last_move = structure.start(1.0), "max_iter", 1.0, np.zeros(1)
     for n_iter in range(1, options.max_iter + 1):  # noqa: B007
-        model = linearise(parameters, effects)
+        model = _Linearised(family, rows, structure, parameters, effects)
         model.penalty = smoother.matrix(len(parameters))
         if not structure.unbounded and not ratios.all():
             ratios = np.where(ratios == 0, 0.1, ratios)

@@ -50,6 +50,11 @@ class Fit:
     def parameters(self) -> Array:
         return self.maximum.parameters
 
+    @property
+    def held(self) -> Array:
+        """The directions in which the covariance is zero."""
+        return np.concatenate([self.ties, self.flat])
+
 
 def no_rows(parameters: Array) -> Array:
     return np.empty((0, len(parameters)))

@@ -5,15 +5,16 @@ Rows are always the last axis, so that numpy's inner loops are long.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .runtime import chunks, lazy
 
 Array: TypeAlias = NDArray[Any]
 #: ``total(cells, design)`` sums ``cells * design`` over rows and puts the design's axis last.
@@ -59,12 +60,19 @@ class Rows:
         return float(len(self) if self.weights is None else self.weights.sum())
 
     @property
+    def cluster_counts(self) -> Array:
+        """The total weight of each subject, or of each row when there are none."""
+        if self.sizes is None:
+            return self.counts
+        return self.sizes if self.weights is None else self.whole.sum(np.ones(len(self)))
+
+    @property
     def subjects(self) -> Array:
         """Each row's subject number."""
         assert self.sizes is not None
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
-    @cached_property
+    @lazy
     def whole(self) -> Block:
         """All subjects as one block."""
         assert self.sizes is not None
@@ -73,14 +81,17 @@ class Rows:
     def take(self, index: Array | slice, sizes: Array | None = None) -> Rows:
         """Select rows; ``sizes`` describes the subjects of the selection."""
         arrays = self.location, self.by_level, self.inflation, self.random
-        location, by_level, inflation, random = (array[:, index] for array in arrays)
+        location, by_level, inflation, random = (
+            array[:, index] if isinstance(index, slice) else array.take(index, axis=1)
+            for array in arrays
+        )
         outcome, weights = (a if a is None else a[index] for a in (self.outcome, self.weights))
         return Rows(location, by_level, inflation, random, outcome, weights, sizes)
 
     def take_subjects(self, chosen: Array) -> Rows:
         """Select subjects by a boolean mask."""
         assert self.sizes is not None
-        return self.take(np.flatnonzero(np.repeat(chosen, self.sizes)), self.sizes[chosen])
+        return self.take(chosen.repeat(self.sizes).nonzero()[0], self.sizes[chosen])
 
     def blocks(self, n_rows: int) -> list[Block]:
         """Split into blocks of whole subjects, of about ``n_rows`` rows each."""
@@ -97,11 +108,13 @@ class Rows:
             blocks.append(Block(slice(first, last), rows, self.sizes[first:last], weights))
         return blocks
 
-
-def chunks(n: int, size: int) -> Iterator[slice]:
-    """Cut ``range(n)`` into slices of at most ``size``."""
-    size = max(size, 1)
-    return (slice(start, min(start + size, n)) for start in range(0, n, size))
+    def split(self, n_rows: int) -> list[tuple[slice, Rows]]:
+        """The rows of each of the `blocks`, after its subjects; without subjects, after its span."""
+        if len(self) < 1.5 * n_rows:
+            return [(slice(None), self)]
+        if self.sizes is None:
+            return [(span, self.take(span)) for span in chunks(len(self), n_rows)]
+        return [(b.subjects, self.take(b.rows, b.sizes)) for b in self.blocks(n_rows)]
 
 
 def weigh(values: Array, weights: Array | None) -> Array:
@@ -138,13 +151,21 @@ class Block:
 
     def __init__(self, subjects: slice, rows: slice, sizes: Array, weights: Array | None) -> None:
         self.subjects, self.rows, self.sizes, self.weights = subjects, rows, sizes, weights
-        self.starts = np.cumsum(sizes) - sizes
-        edges = [0, *(np.flatnonzero(sizes[1:] != sizes[:-1]) + 1).tolist(), len(sizes)]
-        self._runs = []
-        for first, last in pairwise(edges):
-            start, size = int(self.starts[first]), int(sizes[first])
-            span = slice(start, start + (last - first) * size)
-            self._runs.append((slice(first, last), span, last - first, size))
+
+    @lazy
+    def starts(self) -> Array:
+        return self.sizes.cumsum() - self.sizes
+
+    @lazy
+    def _runs(self) -> list[tuple[slice, slice, int, int]]:
+        """Each run's subjects and rows, and the number and the size of its subjects."""
+        sizes, runs, start = self.sizes, [], 0
+        changes = (sizes[1:] != sizes[:-1]).nonzero()[0] + 1
+        for first, last in pairwise([0, *changes.tolist(), len(sizes)]):
+            count, size = last - first, int(sizes[first])
+            runs.append((slice(first, last), slice(start, start + count * size), count, size))
+            start += count * size
+        return runs
 
     def expand(self, values: Array) -> Array:
         """Repeat each subject's value over its rows: (..., subjects) to (..., rows)."""

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import ThreadpoolController
-
-from .rows import chunks
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -38,6 +36,12 @@ class lazy(Generic[Result]):
     def __get__(self, instance: Any, owner: Any = None) -> Result:
         value = vars(instance)[self._compute.__name__] = self._compute(instance)
         return value
+
+
+def chunks(n: int, size: int) -> Iterator[slice]:
+    """Cut ``range(n)`` into slices of at most ``size``."""
+    size = max(size, 1)
+    return (slice(start, min(start + size, n)) for start in range(0, n, size))
 
 
 def map_blocks(

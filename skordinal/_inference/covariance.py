@@ -10,7 +10,7 @@ from scipy.linalg import lapack, null_space
 from scipy.special import betainc
 
 from .._engine.result import Fit
-from .._engine.rows import BLOCK_ROWS, Array, Rows, chunks
+from .._engine.rows import Array, Rows, pooled_gram
 from .uncertainty import NO_TEST, Test, Uncertainty
 
 #: How many of the most influential subjects are corrected one by one; the rest share an average.
@@ -21,21 +21,23 @@ def _invert(information: Array, held: Array) -> Array:
     """The inverse within the directions that are not ``held``."""
     if not information.size or not np.isfinite(information).all():
         return np.full_like(information, np.nan)
-    held = held[np.abs(held).max(axis=1, initial=0) > 1e-6]
-    free = null_space(held) if len(held) else np.eye(len(information))
-    reduced = free.T @ information @ free
-    factor, failed = lapack.dpotrf(reduced) if len(reduced) else (None, True)
+    if len(held) and (moving := np.abs(held).max(axis=1) > 1e-6).any():
+        free = null_space(held[moving])
+        if not free.size:
+            return np.zeros_like(information)
+        return free @ _invert(free.T @ information @ free, held[:0]) @ free.T
+    factor, failed = lapack.dpotrf(information)
     if failed:
-        values, vectors = np.linalg.eigh(reduced)
-        root = free @ vectors / np.sqrt(np.maximum(np.abs(values), 1e-12))
+        values, vectors = np.linalg.eigh(information)
+        root = vectors / np.sqrt(np.maximum(np.abs(values), 1e-12))
     else:
-        root = free @ lapack.dtrtri(factor)[0]
+        root = lapack.dtrtri(factor)[0]
     return root @ root.T
 
 
 def model_uncertainty(fit: Fit) -> Uncertainty:
     maximum = fit.maximum
-    bread = _invert(maximum.information + maximum.penalty, np.vstack([fit.ties, fit.flat]))
+    bread = _invert(maximum.information + maximum.penalty, fit.held)
     sampling = bread if fit.smoothing is None else bread @ maximum.information @ bread
     return Uncertainty(sampling, _smoothed(sampling, fit), bread, sampling, fit.flat)
 
@@ -103,7 +105,7 @@ def sandwich(fit: Fit, model: Uncertainty, rows: Rows, sampling_weights: bool) -
         meat = scores.T @ scores * (n / largest_df)
     else:
         largest_df = len(scores) - 1
-        clusters = _clusters(fit, model, scores - np.ones(len(scores)) @ scores / len(scores), rows)
+        clusters = _clusters(fit, model, scores - scores.mean(axis=0), rows)
         meat, shares = _corrected_meat(fit, clusters)
     sampling = bread @ meat @ bread
     uncertainty = replace(
@@ -119,10 +121,8 @@ def sandwich(fit: Fit, model: Uncertainty, rows: Rows, sampling_weights: bool) -
 def _influential(rows: Rows, n_parameters: int) -> Array:
     """Mark the subjects with the most leverage in the design. Ties are all in or all out."""
     n_chosen = min(N_INFLUENTIAL, max(4_000_000 // n_parameters**2, 1))
-    leverage = np.ones(len(rows))
-    for span in chunks(len(rows), BLOCK_ROWS):
-        leverage[span] += np.einsum("pn,pn->n", rows.location[:, span], rows.location[:, span])
-    leverage = rows.whole.sum(leverage)
+    lengths = np.einsum("pn,pn->n", rows.location, rows.location)
+    leverage = rows.whole.sum(lengths) + rows.cluster_counts
     if len(leverage) <= n_chosen:
         return np.ones(len(leverage), dtype=bool)
     return leverage > np.partition(leverage, -n_chosen - 1)[-n_chosen - 1] * (1 + 1e-7)
@@ -147,28 +147,41 @@ def _clusters(fit: Fit, model: Uncertainty, scores: Array, rows: Rows) -> Cluste
 
 
 def _corrected_meat(fit: Fit, clusters: Clusters) -> tuple[Array, Array]:
-    """Bell and McCaffrey's correction, and each subject's share of the variance.
+    """Bell and McCaffrey's correction, and each subject's share of the information.
 
     Fitting shrinks a subject's score by about (I - A)^(1/2), where A is its information times
     the bread. The Padé form (I - A/4) / (I - 3A/4) undoes that and stays finite at leverage one.
     """
-    model, scores, information, pieces, chosen = clusters
-    bread, n, n_chosen = model.bread, len(information), len(pieces) - 1
-    n_others, held = len(scores) - n_chosen, np.vstack([fit.ties, fit.flat])
+    _, scores, information, pieces, chosen = clusters
+    n, n_chosen = len(information), len(pieces) - 1
+    n_others, held = len(scores) - n_chosen, fit.held
     penalised, apart = information + fit.maximum.penalty, np.zeros_like(information)
     for part in _parts(fit):
         apart[part, part] = _invert(penalised[part, part], held[:, part])
     leverage, identity = pieces @ apart, np.eye(n)
-    own = scores[chosen, :, None]
-    own = np.linalg.solve(identity - 0.75 * leverage[:-1], own - leverage[:-1] @ own / 4)[..., 0]
-    average = np.linalg.solve(identity - 0.75 * leverage[-1], identity - leverage[-1] / 4)
-    others = scores.T @ scores - scores[chosen].T @ scores[chosen]
+    shrinkage, own = identity - 0.75 * leverage, scores[chosen]
+    others = pooled_gram(scores.T, scores.T) - own.T @ own
+    # (I - A/4) / (I - 3A/4) = 1/3 + (2/3) / (I - 3A/4)
+    own = (own + 2 * np.linalg.solve(shrinkage[:-1], own[..., None])[..., 0]) / 3
+    average = (identity + 2 * np.linalg.inv(shrinkage[-1])) / 3
     meat = own.T @ own + average @ others @ average.T
 
     typical = np.einsum("spq,sqp->s", leverage, leverage) / np.maximum(
         np.einsum("spp->s", leverage), 1e-12
     )
-    weights = np.sqrt(np.append(np.ones(n_chosen), n_others) / (1 - np.clip(typical, 0, 0.5)))
-    shares = (bread @ pieces @ bread).reshape(len(pieces), -1) * weights[:, None]
-    # Only sums of squares over the shares are used. Rotating them leaves no subject's own behind.
-    return meat, np.reshape(np.linalg.qr(shares, mode="r"), (-1, n, n))
+    weights = 1 / (1 - typical.clip(0, 0.5))
+    weights[-1] *= n_others
+    return meat, _mixed_up(pieces, np.sqrt(weights))
+
+
+def _mixed_up(pieces: Array, weights: Array) -> Array:
+    """Rotate a weighted stack of symmetric matrices, so that no subject's own is left in it.
+
+    Only sums of squares over the stack are used, and a rotation keeps those.
+    """
+    entries = np.abs(pieces).sum(axis=0).nonzero()
+    down, across = (index[entries[0] <= entries[1]] for index in entries)
+    triangle = np.linalg.qr(pieces[:, down, across] * weights[:, None], mode="r")
+    mixed = np.zeros((len(triangle), *pieces.shape[1:]))
+    mixed[:, down, across] = mixed[:, across, down] = triangle
+    return mixed

@@ -12,7 +12,8 @@ import pandas as pd
 from .._design.frame import Frame, counted
 from .._engine.quadrature import BLOCK_CELLS
 from .._engine.random_effects import cholesky, product_rule
-from .._engine.rows import Array, Rows, chunks
+from .._engine.rows import Array, Rows
+from .._engine.runtime import chunks
 from ..exceptions import CrossingWarning
 from .fitted import Fitted
 

@@ -12,7 +12,8 @@ from scipy.special import expit, logit
 from .._design.effects import expand
 from .._design.frame import Frame, listed
 from .._engine.newton import numerical_jacobian
-from .._engine.rows import Array, Rows, chunks
+from .._engine.rows import Array, Rows
+from .._engine.runtime import chunks
 from .curves import effect_values
 from .fitted import Fitted
 from .parameters import odds_ratio_meaning

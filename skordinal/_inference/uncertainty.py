@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, fdtrc, ndtri, stdtr, stdtrit
 
-from .._engine.rows import Array, chunks
+from .._engine.rows import Array
+from .._engine.runtime import chunks
 
 
 class Test(NamedTuple):
@@ -35,7 +36,7 @@ class Uncertainty:
     """The delta method. Each ``jacobian`` has shape (quantities, parameters).
 
     A sandwich is itself noisy. ``shares`` (pieces, P, P) then says how unevenly the clusters
-    contribute, which gives each quantity Satterthwaite's degrees of freedom.
+    inform, which gives each quantity Satterthwaite's degrees of freedom.
     """
 
     #: Of the estimates over repeated samples; and with what smoothing adds, for intervals.
@@ -68,7 +69,8 @@ class Uncertainty:
             np.linalg.eigh(jacobian.T @ jacobian) if len(jacobian) > n else (np.ones(n), np.eye(n))
         )
         span = vectors[:, values > 1e-14 * values.max()]
-        shares = (span.T @ self.shares @ span).reshape(n_pieces, -1)
+        reach = self.bread @ span
+        shares = (reach.T @ self.shares @ reach).reshape(n_pieces, -1)
         spread = np.empty(len(jacobian))
         for rows in chunks(len(jacobian), 200_000 // max(shares.shape[1], 1)):
             part = (jacobian[rows] @ span).T
@@ -137,7 +139,8 @@ class Uncertainty:
             return Test(statistic, q, float(chdtrc(q, statistic)))
         df = self.largest_df
         if self.shares is not None:
-            shares = contrasts @ self.shares @ contrasts.T
+            reach = contrasts @ self.bread
+            shares = reach @ self.shares @ reach.T
             spread = np.sum(shares**2) + np.sum(np.trace(shares, axis1=1, axis2=2) ** 2)
             df = np.clip(q * (q + 1) / spread, q, df)
         return Test(statistic, q, float(fdtrc(q, df - q + 1, statistic * (df - q + 1) / (df * q))))

@@ -11,7 +11,8 @@ import pandas as pd
 from scipy.special import chdtrc, xlogy
 
 from .._engine.families import Stereotype
-from .._engine.rows import Array, Rows, chunks
+from .._engine.rows import Array, Rows
+from .._engine.runtime import chunks
 from .._estimators import checks
 from .._inference.fitted import Fitted
 from .._inference.patterns import design_columns, patterns

@@ -9,7 +9,8 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from ..newton import Constraints
-from ..rows import BLOCK_ROWS, Array, Gram, Rows, Total, chunks, weigh
+from ..rows import BLOCK_ROWS, Array, Gram, Rows, Total, weigh
+from ..runtime import chunks
 
 #: Predictors are cut off here, where a product of two exponentials still fits in a float.
 LIMIT = 300.0
