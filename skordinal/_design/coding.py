@@ -7,7 +7,6 @@ import warnings
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.types import Factor, Term
 
 from .._engine.rows import Array
+from .._engine.runtime import lazy
 from .columns import (
     categories_of,
     category_codes,
@@ -60,7 +60,7 @@ class Coding:
     def _parts(self) -> list[Part]:
         return [part for term in self.terms for part in term]
 
-    @cached_property
+    @lazy
     def sources(self) -> list[Hashable]:
         """The columns of X in use."""
         return list(dict.fromkeys(name for part in self._parts for name in part.columns))

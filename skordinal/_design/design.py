@@ -225,8 +225,8 @@ class Design:
         constant = parse_covariates(
             constant_terms, frame, "constant" if spec.has_time else "formula", reserved
         )
-        varyingterm_codes = set(map(term_codes, varying))
-        if both := [term_label(t) for t in constant if term_codes(t) in varyingterm_codes]:
+        varying_codes = set(map(term_codes, varying))
+        if both := [term_label(t) for t in constant if term_codes(t) in varying_codes]:
             raise ValueError(
                 f"{listed(both)} is in both time_varying and constant. A time-varying effect "
                 "includes its constant part: keep one."
@@ -250,14 +250,14 @@ class Design:
         return Fingerprint.of(outcome, columns, weights, self.schema.is_frame)
 
     def _standardise(self, outcome: Array, shares: Array) -> Array:
-        if outcome.min() == outcome.max():
+        if not (span := outcome.max() - outcome.min()):
             raise ValueError(
                 f"The outcome {self.outcome_name!r} is always {outcome[0]:g}: there is nothing to "
                 "model."
             )
-        if np.ptp(outcome) > LARGEST_VALUE or np.ptp(outcome) < 1 / LARGEST_VALUE:
+        if not 1 / LARGEST_VALUE <= span <= LARGEST_VALUE:
             raise ValueError(
-                f"The outcome {self.outcome_name!r} spans {np.ptp(outcome):.0e}, which cannot be "
+                f"The outcome {self.outcome_name!r} spans {span:.0e}, which cannot be "
                 "squared. Rescale it."
             )
         self.centre = float(outcome @ shares)

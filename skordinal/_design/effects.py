@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
-from .._engine.rows import BLOCK_ROWS, Array, pooled_gram, weigh
-from .._engine.runtime import chunks
+from .._engine.rows import BLOCK_ROWS, Array, pooled_gram
+from .._engine.runtime import chunks, lazy
 from .limits import LARGEST_VALUE
 from .spline import Spline
 
@@ -38,9 +37,8 @@ class Effect:
     def names(self) -> list[str]:
         if self.spline is None:
             return [self.name]
-        return [
-            f"{self.name}[{i + 1}]" for i in range(self.spline.size - self.size, self.spline.size)
-        ]
+        first = 1 + (self.covariate is None)
+        return [f"{self.name}[{i}]" for i in range(first, self.spline.size + 1)]
 
     @property
     def is_learned(self) -> bool:
@@ -56,18 +54,18 @@ class Effect:
 def expand(effects: Sequence[Effect], covariates: Array, times: Array | None) -> Array:
     """Each effect's columns: its covariate, times the basis if it varies. Shape (columns, rows)."""
     matrix = np.empty((sum(effect.size for effect in effects), covariates.shape[1]))
+    for _ in _fill(matrix, effects, covariates, times):
+        pass
+    return matrix
+
+
+def _fill(
+    matrix: Array, effects: Sequence[Effect], covariates: Array, times: Array | None
+) -> Iterator[slice]:
+    """Write `expand`'s matrix, and yield each span of rows while it is still in cache."""
     splines = {effect.spline for effect in effects if effect.spline is not None}
-    if not splines:
-        return np.take(
-            covariates,
-            [effect.covariate or 0 for effect in effects],
-            axis=0,
-            out=matrix,
-            mode="clip",
-        )
-    assert times is not None
-    for span in chunks(len(times), BLOCK_ROWS):
-        bases, row = {spline: spline.basis(times[span]) for spline in splines}, 0
+    for span in chunks(covariates.shape[1], BLOCK_ROWS):
+        bases, row = {s: s.basis(times[span]) for s in splines if times is not None}, 0
         for effect in effects:
             out = matrix[row : row + effect.size, span]
             if effect.spline is None:
@@ -75,13 +73,26 @@ def expand(effects: Sequence[Effect], covariates: Array, times: Array | None) ->
             elif effect.covariate is None:
                 out[:] = bases[effect.spline][1:]
             else:
-                np.multiply(
-                    bases[effect.spline],
-                    covariates[effect.covariate, span] - effect.centre,
-                    out=out,
-                )
-            row += effect.size
-    return matrix
+                centred = covariates[effect.covariate, span] - effect.centre
+                np.multiply(bases[effect.spline], centred, out=out)
+            row += len(out)
+        yield span
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _moments(matrix: Array, spans: Iterable[slice], weights: Array | None) -> tuple[Array, Array]:
+    """The columns' means and covariance, pooled from those of each span."""
+    mass, means, gram = 0.0, np.zeros(len(matrix)), np.zeros((len(matrix), len(matrix)))
+    for span in spans:
+        counts = np.ones(span.stop - span.start) if weights is None else weights[span]
+        own_mass = counts.sum()
+        own_means = matrix[:, span] @ counts / own_mass
+        part, gap = matrix[:, span] - own_means[:, None], own_means - means
+        gram += pooled_gram(part if weights is None else part * counts, part)
+        share = own_mass / (mass + own_mass)
+        gram += gap[:, None] * (mass * share * gap)
+        mass, means = mass + own_mass, means + share * gap
+    return means, gram / mass
 
 
 class EffectDesign:
@@ -109,16 +120,9 @@ class EffectDesign:
     def fit(self, covariates: Array, times: Array | None, weights: Array | None) -> Array:
         if not len(self.means):
             return covariates[:0]
-        matrix = expand(self.effects, covariates, times)
-        n_rows = matrix.shape[1]
-        shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
-        self.means = matrix @ shares
-        gram = np.zeros((len(matrix), len(matrix)))
-        with np.errstate(over="ignore", invalid="ignore"):
-            for span in chunks(n_rows, BLOCK_ROWS):
-                part = matrix[:, span] - self.means[:, None]
-                gram += pooled_gram(weigh(part, None if weights is None else weights[span]), part)
-        gram /= n_rows if weights is None else weights.sum()
+        n_rows = covariates.shape[1]
+        matrix = np.empty((len(self.means), n_rows))
+        self.means, gram = _moments(matrix, _fill(matrix, self.effects, covariates, times), weights)
         spreads = np.sqrt(gram.diagonal())
         if not spreads.max() < LARGEST_VALUE:
             name = next(
@@ -133,13 +137,14 @@ class EffectDesign:
         for effect in self.effects:
             if effect.is_learned and effect.covariate is not None:
                 squares = (covariates[effect.covariate] - effect.centre) ** 2
-                self._units[effect.covariate] = float(np.sqrt(squares @ shares))
+                self._units[effect.covariate] = float(np.sqrt(np.average(squares, weights=weights)))
         spreads = np.where(spreads > 1e-13 * np.abs(self.means), spreads, np.inf)
         steps = self._learned_steps(spreads)
-        factor, failed = lapack.dpotrf(gram / np.outer(spreads, spreads) + steps.T @ steps)
+        factor, failed = lapack.dpotrf(gram / spreads / spreads[:, None] + steps.T @ steps)
         if failed or factor.diagonal().min() < 1e-3:
             # Squaring has cost too many digits to tell collinear from nearly so.
             factor = steps
+            shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
             for span in chunks(n_rows, BLOCK_ROWS):
                 part = (matrix[:, span].T - self.means) / spreads * np.sqrt(shares[span, None])
                 factor = np.linalg.qr(np.vstack([factor, part]), mode="r")
@@ -157,12 +162,11 @@ class EffectDesign:
         """
         rows = [np.zeros((0, len(spreads)))]
         for effect, span in zip(self.effects, self.spans, strict=True):
-            finite = np.isfinite(spreads[span])
-            if effect.is_learned and finite.any():
+            if effect.is_learned and (finite := np.isfinite(spreads[span])).any():
                 size = spreads[span][finite].max()
                 spreads[span] = size
                 rows.append(0.1 * np.diff(self._selection(effect, span), 2, axis=0))
-        return np.vstack(rows)
+        return np.concatenate(rows)
 
     def _selection(self, effect: Effect, span: slice) -> Array:
         """The map from all columns' coefficients to one curve's, its zero first one included."""
@@ -208,7 +212,7 @@ class EffectDesign:
             return covariates[:0]
         return self._rotate(expand(self.effects, covariates, times))
 
-    @cached_property
+    @lazy
     def coefficients(self) -> Array:
         """The map from the engine's parameters to the coefficients of uncentred covariates."""
         mapping = self.rotation.copy()
@@ -240,13 +244,14 @@ class EffectDesign:
         return self._units.get(effect.covariate, 1) * self._selection(effect, span) @ self.rotation
 
     def aliased_names(self) -> list[str]:
-        pairs = zip(self.effects, self.spans, strict=True)
+        pairs = zip(self.effects, self.spans, strict=True) if self.null_space.size else ()
         return [effect.name for effect, span in pairs if self.aliased[span].any()]
 
     def estimable(self, span: slice, contrasts: Array) -> Array:
         """Which contrasts (rows, size) of one effect's coefficients the data determine."""
-        if self.aliased[span].all() or not self.aliased[span].any():
-            return np.full(len(contrasts), not self.aliased[span].any())
+        n_aliased = np.count_nonzero(self.aliased[span])
+        if n_aliased in (0, span.stop - span.start):
+            return np.full(len(contrasts), not n_aliased)
         owners = np.flatnonzero(self.aliased)
         free = self.null_space[span][:, (owners >= span.start) & (owners < span.stop)]
         return np.all(np.abs(contrasts @ free) < 1e-7 * np.abs(free).max(axis=0), axis=1)

@@ -15,11 +15,11 @@ from .._engine.runtime import chunks
 
 def _scramble(values: Array) -> Array:
     # Single precision, so that a formula's rounding, which may depend on row order, is lost.
-    with np.errstate(over="ignore"):
-        bits = (values.astype(np.float32) + np.float32(0)).astype(float).view(np.uint64)
-    bits ^= bits >> np.uint64(32)
+    single = values.astype(np.float32)
+    single += 0  # Minus zero is zero.
+    bits = single.view(np.uint32).astype(np.uint64)
     bits *= np.uint64(0x9E3779B97F4A7C15)
-    bits ^= bits >> np.uint64(29)
+    bits ^= bits >> np.uint64(32)
     return bits
 
 
@@ -41,6 +41,7 @@ class Fingerprint:
     named: bool
 
     @classmethod
+    @np.errstate(over="ignore")
     def of(
         cls, outcome: Array, columns: Mapping[str, Array], weights: Array | None, named: bool
     ) -> Fingerprint:

@@ -73,18 +73,18 @@ class Spline:
     def _locate(self, times: Array) -> tuple[Array, Array]:
         """Each time's knot interval, and the values there of the functions that are not zero."""
         n_intervals = self.n_knots + 1
-        position = np.clip(
-            (times - self.low) * (n_intervals / (self.high - self.low)), 0, n_intervals
-        )
+        position = (times - self.low) * (n_intervals / (self.high - self.low))
+        position = position.clip(0, n_intervals)
         # The nudge puts a time that is on a knot, but for rounding, to the knot's right.
-        interval = np.minimum((position + 1e-9).astype(np.intp), n_intervals - 1)
-        powers = np.ones((self.degree + 1, len(times)))
+        interval = np.minimum(np.floor(position + 1e-9), n_intervals - 1)
         position -= interval
+        powers = np.empty((self.degree + 1, len(times)))
+        powers[0] = 1
         for order in range(self.degree):
             np.multiply(powers[order], position, out=powers[order + 1])
         values = _pieces(self.degree) @ powers
-        values *= values > 1e-14
-        return interval, values
+        values[values < 1e-14] = 0
+        return interval.astype(np.intp), values
 
     def basis(self, times: Array) -> Array:
         """The basis, (size, times). Outside the range it holds its edge values."""
@@ -126,7 +126,7 @@ class Spline:
         first = np.searchsorted(position, functions - self.degree + margin)
         taken = np.maximum.accumulate(first - functions) + functions
         return bool(
-            taken[-1] < len(position) and np.all(position[taken] < functions + 1 - abs(margin))
+            taken[-1] < len(position) and (position[taken] < functions + 1 - abs(margin)).all()
         )
 
     def _require_identified(self, distinct: Array, name: Hashable) -> None:

@@ -24,7 +24,7 @@ class Subjects:
     @classmethod
     def of(cls, name: Hashable, values: pd.Series) -> tuple[Subjects, Array | None, Array]:
         """Also return the order that groups the rows (None if they are), and the sizes."""
-        codes, ids = _factorize(uncategorised(values))
+        codes, ids, sizes = _factorize(name, uncategorised(values))
         if ids.dtype.kind == "f":
             _refuse_rounded(name, ids)
         if ids.dtype.kind == "O":
@@ -34,13 +34,12 @@ class Subjects:
                 f"The subject column {name!r} holds one subject only, so the variance between "
                 "subjects cannot be estimated. Use subject=None."
             )
-        sizes = np.bincount(codes)
-        by_size = np.argsort(sizes, kind="stable")
+        by_size = sizes.argsort(kind="stable")
         places = np.empty_like(by_size)
         places[by_size] = np.arange(len(ids))
-        keys = places[codes]
-        order = None if np.all(keys[1:] >= keys[:-1]) else np.argsort(keys, kind="stable")
-        return cls(name, ids.rename(name), places), order, sizes[by_size]
+        keys = places.repeat(sizes) if codes is None else places[codes]
+        order = None if (keys[1:] >= keys[:-1]).all() else keys.argsort(kind="stable")
+        return cls(name, ids, places), order, sizes[by_size]
 
     def anonymous(self) -> Subjects:
         """Only the column's name, for a model that has nothing to say about each subject."""
@@ -78,12 +77,12 @@ def _refuse_rounded(name: Hashable, ids: pd.Index) -> None:
         )
 
 
-def _factorize(values: pd.Series) -> tuple[Array, pd.Index]:
-    """Codes and sorted ids. Ids that arrive in order, as they mostly do, need no hashing."""
+def _factorize(name: Hashable, values: pd.Series) -> tuple[Array | None, pd.Index, Array]:
+    """Codes, sorted ids and their counts. Ids that arrive in order, as most do, need no codes."""
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu":
         array = values.to_numpy()
-        if np.all(array[1:] >= array[:-1]):
-            starts = np.flatnonzero(np.append(True, array[1:] != array[:-1]))
-            sizes = np.diff(starts, append=len(array))
-            return np.repeat(np.arange(len(starts)), sizes), pd.Index(array[starts])
-    return pd.factorize(values, sort=True)
+        if (array[1:] >= array[:-1]).all():
+            edges = np.concatenate([[True], array[1:] != array[:-1], [True]]).nonzero()[0]
+            return None, pd.Index(array[edges[:-1]], name=name, copy=False), edges[1:] - edges[:-1]
+    codes, ids = pd.factorize(values, sort=True)
+    return codes, ids.rename(name), np.bincount(codes)

@@ -53,6 +53,7 @@ class LinearModel:
         self.rows, self.structure = rows, structure
         self.restricted, self.known_scale = restricted, known_scale
         n_effects, self.n_columns = structure.n_effects, self._width()
+        self._split = rows.split(BLOCK_ROWS // self.copies)
         self.penalty = np.zeros((self.n_columns, self.n_columns))
         self.n_unpenalised = self.n_columns
         self._products = np.zeros((self.n_columns + 1, self.n_columns + 1))
@@ -77,7 +78,7 @@ class LinearModel:
         return part, np.concatenate([np.ones((1, len(part))), part.location, part.y[None]])
 
     def _pieces(self) -> Iterator[tuple[slice, Rows, Array]]:
-        for clusters, part in self.rows.split(BLOCK_ROWS // self.copies):
+        for clusters, part in self._split:
             yield clusters, *self._piece(clusters, part)
 
     @property
@@ -284,14 +285,16 @@ class LinearModel:
         residuals = solution.contrast @ solution.random_cross
 
         def cluster_scores() -> Array:
-            products = self._residual_products(solution) / variance
-            counts = self.rows.cluster_counts
-            scores = np.empty((n_ratios + 1, len(counts)))
-            scores[-1] = solution.contrast @ products - counts
+            products, counts = self._residual_products(solution), self.rows.cluster_counts
+            spreads = np.empty((n_ratios + 1, len(counts)))
+            spreads[-1] = solution.contrast @ products / variance - counts
             if n_ratios:
                 excess = residuals[:, None] * residuals / variance - solution.random_gram
-                scores[:-1] = self._directions(ratios)[0] @ excess.reshape(-1, len(counts)) / 2
-            return np.concatenate([products[:-1], to_ratios.T @ scores]).T
+                spreads[:-1] = self._directions(ratios)[0] @ excess.reshape(-1, len(counts)) / 2
+            scores = np.empty((len(maximum.parameters), len(counts)))
+            np.divide(products[:-1], variance, out=scores[: self.n_columns])
+            np.matmul(to_ratios.T, spreads, out=scores[self.n_columns :])
+            return scores.T
 
         def subject_information(chosen: Array) -> Array:
             part, columns = self._piece(chosen, self.rows.take_subjects(chosen))

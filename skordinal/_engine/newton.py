@@ -188,4 +188,4 @@ def numerical_jacobian(function: Callable[[Array], Array], parameters: Array) ->
     """Central differences, with the parameters' axis last."""
     steps = 1e-5 * np.eye(len(parameters))
     columns = [function(parameters + step) - function(parameters - step) for step in steps]
-    return np.stack(columns, axis=-1) / 2e-5
+    return np.moveaxis(np.array(columns), 0, -1) / 2e-5

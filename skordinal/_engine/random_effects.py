@@ -6,12 +6,13 @@ Stacks of small matrices have shape (effects, effects, subjects).
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from scipy.special import roots_hermitenorm
 
 from .rows import Array
+from .runtime import lazy
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Structure:
     correlated: bool = True
     unbounded: bool = False
 
-    @cached_property
+    @lazy
     def entries(self) -> tuple[Array, Array]:
         """The row and the column of each parameter."""
         n = self.n_effects

@@ -109,7 +109,7 @@ class Rows:
         return blocks
 
     def split(self, n_rows: int) -> list[tuple[slice, Rows]]:
-        """The rows of each of the `blocks`, after its subjects; without subjects, after its span."""
+        """Each of the `blocks` as its subjects (or, without any, its span) and its rows."""
         if len(self) < 1.5 * n_rows:
             return [(slice(None), self)]
         if self.sizes is None:

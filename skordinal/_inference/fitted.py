@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -106,7 +107,7 @@ class Fitted:
         checks = [
             part.estimable(span, contrasts) for part in parts if (span := part.span_of(effect))
         ]
-        return np.all(checks, axis=0)
+        return reduce(np.logical_and, checks)
 
     def random_covariance(self, parameters: Array) -> Array:
         """In the engine's units of time and outcome."""

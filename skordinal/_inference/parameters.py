@@ -29,13 +29,16 @@ def join(fitted: Fitted, groups: Iterable[Quantities]) -> Quantities:
     return Quantities(
         [name for part in parts for name in part.names],
         np.concatenate([part.estimate for part in parts]),
-        np.vstack([part.jacobian for part in parts]),
+        np.concatenate([part.jacobian for part in parts]),
     )
 
 
 def derived(fitted: Fitted, names: list[str], function: Callable[[Array], Array]) -> Quantities:
     """Quantities that depend on the variances' parameters alone."""
-    mean, spread = np.split(fitted.parameters, [fitted.random.start])
+    mean, spread = (
+        fitted.parameters[: fitted.random.start],
+        fitted.parameters[fitted.random.start :],
+    )
     jacobian = numerical_jacobian(lambda values: function(np.concatenate([mean, values])), spread)
     return Quantities(
         names, function(fitted.parameters), fitted.place(jacobian, slice(len(mean), None))
@@ -222,8 +225,9 @@ def covariance(fitted: Fitted) -> pd.DataFrame:
     matrix = jacobian @ fitted.uncertainty.covariance @ jacobian.T
     unbounded = fitted.uncertainty.unbounded(jacobian)
     missing = np.isnan(estimate) | unbounded
-    matrix[missing], matrix[:, missing] = np.nan, np.nan
-    matrix[unbounded, unbounded] = np.inf
+    if missing.any():
+        matrix[missing], matrix[:, missing] = np.nan, np.nan
+        matrix[unbounded, unbounded] = np.inf
     labels = pd.Index(names)
     return pd.DataFrame(matrix, labels, labels, copy=False)
 
