@@ -23,7 +23,9 @@ class _Climb(NamedTuple):
     maximum: Maximum
     objective: Objective
     smoother: Smoother
-    n_points: int
+    n_points: int = 0
+    #: Each subject's, in a mixed model.
+    scores: Array = np.empty(0)
 
 
 @np.errstate(all="ignore")
@@ -42,18 +44,18 @@ def maximum_likelihood(
         starts = [_mixed_start(quadrature, s) if quadrature else s for s in family.starts(rows)]
     climbs: list[_Climb] = []
     for start in starts:
-        climbs.append(_climb(likelihood, quadrature, start, constraints, options, _top(climbs)))
+        climbs += _climb(likelihood, quadrature, start, constraints, options, climbs)
     if quadrature is None and family.free_scores.stop > family.free_scores.start:
         # Once an effect is huge, a tiny gap between scores matters, and opens new maxima.
         distinct = {round(climb.maximum.value, 4): climb.maximum for climb in climbs}
         for far in map(further_out, distinct.values()):
             if far is not None and not (constraints and constraints(far)):
-                climbs.append(_climb(likelihood, None, far, constraints, options, -np.inf))
+                climbs += _climb(likelihood, None, far, constraints, options, [])
     best = _best(climbs)
     if quadrature is None:
         fit = _independent_fit(likelihood, best.maximum)
     else:
-        fit = _mixed_fit(quadrature, best.maximum, best.n_points, best is climbs[-1])
+        fit = _mixed_fit(quadrature, best)
     fit.smoothing = best.smoother.result(best.maximum)
     judge(fit, likelihood, best.objective, constraints, options.tol)
     return fit
@@ -65,8 +67,9 @@ def _climb(
     start: Array,
     constraints: Constraints | None,
     options: Options,
-    rival: float,
-) -> _Climb:
+    earlier: list[_Climb],
+) -> list[_Climb]:
+    """The climb from one start, or none if it joins an earlier one."""
     smoother = Smoother(options.curves, likelihood.cluster_scores if options.marginal else None)
     newton = partial(
         maximize,
@@ -76,19 +79,18 @@ def _climb(
         penalty=smoother.update if options.curves else None,
     )
     if quadrature is None:
-        return _Climb(newton(likelihood.evaluate, start), likelihood.evaluate, smoother, 0)
+        return [_Climb(newton(likelihood.evaluate, start), likelihood.evaluate, smoother)]
     refinement = Refinement(quadrature, newton, options)
-    maximum = refinement.maximize(start, rival)
-    return _Climb(maximum, refinement.evaluate, smoother, refinement.n_points)
-
-
-def _top(climbs: list[_Climb]) -> float:
-    return max([-np.inf, *(climb.maximum.objective for climb in climbs)])
+    maximum = refinement.maximize(start, [climb.maximum for climb in earlier])
+    if maximum is None:
+        return []
+    scores = quadrature.cluster_scores().copy()
+    return [_Climb(maximum, refinement.evaluate, smoother, refinement.n_points, scores)]
 
 
 def _best(climbs: list[_Climb]) -> _Climb:
     """The highest; among equals, the first that converged."""
-    top = _top(climbs)
+    top = max([-np.inf, *(climb.maximum.objective for climb in climbs)])
     equals = [climb for climb in climbs if climb.maximum.objective > top - 1e-7] or climbs
     return min(equals, key=lambda climb: climb.maximum.status != "converged")
 
@@ -105,15 +107,13 @@ def _independent_fit(likelihood: Likelihood, maximum: Maximum) -> Fit:
     )
 
 
-def _mixed_fit(quadrature: Quadrature, maximum: Maximum, n_points: int, is_latest: bool) -> Fit:
-    parameters = maximum.parameters
-    if not is_latest:
-        quadrature.evaluate(parameters, n_points)
+def _mixed_fit(quadrature: Quadrature, climb: _Climb) -> Fit:
+    maximum, n_points, parameters = climb.maximum, climb.n_points, climb.maximum.parameters
     quadrature.structure.snap(parameters[quadrature.random])
     return Fit(
         maximum,
         slice(quadrature.random.start, len(parameters)),
-        quadrature.cluster_scores().copy().view,
+        climb.scores.view,
         partial(quadrature.subject_information, parameters, n_points),
         quadrature.likelihood.family.tie(parameters),
         no_rows(parameters),

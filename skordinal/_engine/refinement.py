@@ -57,10 +57,17 @@ class Refinement:
     def evaluate(self, parameters: Array) -> Evaluation:
         return self._quadrature.evaluate(parameters, self.n_points)
 
-    def maximize(self, start: Array, rival: float) -> Maximum:
-        """Climb in rounds, and give up once the ``rival`` objective is out of reach."""
+    def maximize(self, start: Array, rivals: list[Maximum]) -> Maximum | None:
+        """Climb in rounds. Give up once the best rival is out of reach; None on meeting one."""
         n, fixed = self._n_subjects, self._options.n_points
         maximum = self._run(self._rough, start, 8, noise=1e-3 * n, tol=0.5 + n / 2000)
+        if any(
+            other.status == "converged"
+            and np.abs(other.parameters - maximum.parameters).max() < 0.01
+            for other in rivals
+        ):
+            return None
+        rival = max([-np.inf, *(other.objective for other in rivals)])
         if fixed is None:
             if self._sample is not None:
                 # This only skips rungs that are clearly too low: all subjects have the last word.

@@ -37,9 +37,11 @@ def random_spread(fitted: Fitted, parameters: Array, rows: Rows) -> Array:
 
 
 def population_nodes(fitted: Fitted, parameters: Array, rows: Rows) -> tuple[Array, Array]:
-    """Shifts (nodes, rows) and weights (nodes, 1) that average over all subjects."""
+    """Shifts (nodes, rows or 1) and weights (nodes, 1) that average over all subjects."""
     if not fitted.is_mixed:
         return np.zeros((1, len(rows))), np.ones((1, 1))
+    if len(rows.random) == 1:
+        rows = rows.take(slice(1))
     nodes, weights = normal_grid(random_spread(fitted, fitted.parameters, rows).max())
     return nodes * random_spread(fitted, parameters, rows), weights
 

@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 from .._design.effects import expand
 from .._design.frame import Frame, listed
 from .._engine.newton import numerical_jacobian
-from .._engine.rows import Array, Rows
+from .._engine.rows import BLOCK_ROWS, Array, Rows
 from .._engine.runtime import chunks
 from .curves import effect_values
 from .fitted import Fitted
@@ -35,10 +35,11 @@ def _with_jacobian(
     partials = numerical_jacobian(
         lambda d: at(parameters + units @ d[1:], nudge=d[0]), np.zeros(1 + len(others))
     )
-    jacobian = np.empty((*partials.shape[:2], len(parameters) + 1))
-    jacobian[..., others], jacobian[..., -1] = partials[..., 1:], partials[..., 0]
-    jacobian[..., location] = partials[..., :1] * rows.location.T
-    return at(parameters), jacobian
+    by_parameter = np.moveaxis(partials, -1, 0)
+    jacobian = np.empty((len(parameters) + 1, *partials.shape[:2]))
+    jacobian[others], jacobian[-1] = by_parameter[1:], by_parameter[0]
+    np.multiply(by_parameter[0], rows.location[:, None], out=jacobian[location])
+    return at(parameters), np.moveaxis(jacobian, 0, -1)
 
 
 def _long(fitted: Fitted, n_rows: int, columns: dict[str, Array]) -> pd.DataFrame:
@@ -46,7 +47,8 @@ def _long(fitted: Fitted, n_rows: int, columns: dict[str, Array]) -> pd.DataFram
     assert fitted.design.levels is not None
     labels = fitted.design.levels.labels
     keys = {"row": np.arange(n_rows).repeat(len(labels)), "level": np.tile(labels, n_rows)}
-    return pd.DataFrame(keys | {name: values.T.ravel() for name, values in columns.items()})
+    flat = {name: values.T.ravel() for name, values in columns.items()}
+    return pd.DataFrame(keys | flat, copy=False)
 
 
 def probability_table(fitted: Fitted, X: Any, confidence: float, kind: str) -> pd.DataFrame:
@@ -170,6 +172,19 @@ def expected(predictor: Predictor) -> Array:
     )
 
 
+def _curve_columns(fitted: Fitted, times: Array, suffixes: list[str]) -> dict[str, Array]:
+    """Each curve at each row's time. Close times share few basis functions, so they go together."""
+    distinct, places = np.unique(times, return_inverse=True)
+    spans, columns = list(chunks(len(distinct), BLOCK_ROWS)), {}
+    for effect in (effect for effect in fitted.design.effects if effect.spline is not None):
+        pieces = [effect_values(fitted, effect, distinct[span], 0.95) for span in spans]
+        for index, suffix in enumerate(suffixes if fitted.differs_by_level(effect) else [""]):
+            for name, ending in (("estimate", ""), ("lower", "_lower"), ("upper", "_upper")):
+                values = np.concatenate([curves[index][name] for curves in pieces])
+                columns[f"effect[{effect.name}]{suffix}{ending}"] = values[places]
+    return columns
+
+
 def augment(fitted: Fitted, X: Any) -> Any:
     design, covariance = fitted.design, fitted.random_covariance(fitted.parameters)
     real = not fitted.is_mixed or np.linalg.eigvalsh(covariance)[0] > -1e-10
@@ -188,14 +203,7 @@ def augment(fitted: Fitted, X: Any) -> Any:
         else [f"[y{relation}{level}]" for level in design.levels.observed[1:]]
     )
     if (times := design.times(frame)) is not None:
-        distinct, places = np.unique(times, return_inverse=True)
-        for effect in (effect for effect in design.effects if effect.spline is not None):
-            curves = effect_values(fitted, effect, distinct, 0.95)
-            for suffix, curve in zip(
-                suffixes if fitted.differs_by_level(effect) else [""], curves, strict=True
-            ):
-                for name, ending in (("estimate", ""), ("lower", "_lower"), ("upper", "_upper")):
-                    columns[f"effect[{effect.name}]{suffix}{ending}"] = curve[name][places]
+        columns |= _curve_columns(fitted, times, suffixes)
     logits = fitted.layout.logits(fitted.parameters, predictor.rows)
     columns |= {f"logit{suffix}": values for suffix, values in zip(suffixes, logits, strict=False)}
     if taken := [name for name in columns if name in frame.names]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Real
 from typing import NamedTuple
 
@@ -28,7 +29,16 @@ def check_confidence(confidence: float) -> None:
 
 
 def _quadratic(jacobian: Array, matrix: Array) -> Array:
-    return np.einsum("np,np->n", jacobian @ matrix, jacobian)
+    return np.einsum(
+        "np,np->n", np.matmul(jacobian, matrix, out=np.empty_like(jacobian, float)), jacobian
+    )
+
+
+@lru_cache(8)
+def _log_quantiles(largest_df: float, level: float) -> tuple[Array, Array]:
+    """A grid of 1 / df, and Student's log quantile there, which is smooth enough to interpolate."""
+    grid = np.geomspace(1 / largest_df, 1, 1000)
+    return grid, np.log(stdtrit(1 / grid, level))
 
 
 @dataclass(frozen=True)
@@ -63,19 +73,21 @@ class Uncertainty:
     def df(self, jacobian: Array) -> Array | float:
         if self.shares is None:
             return self.largest_df
-        n_pieces, n = self.shares.shape[:2]
+        n = len(self.bread)
         # Work in the span of the quantities, which for one curve is small.
         values, vectors = (
             np.linalg.eigh(jacobian.T @ jacobian) if len(jacobian) > n else (np.ones(n), np.eye(n))
         )
         span = vectors[:, values > 1e-14 * values.max()]
-        reach = self.bread @ span
-        shares = (reach.T @ self.shares @ reach).reshape(n_pieces, -1)
+        reach, (down, across) = self.bread @ span, np.tri(span.shape[1], dtype=bool).nonzero()
+        shares = (reach.T @ self.shares @ reach)[:, down, across] * (1 + (down != across))
         spread = np.empty(len(jacobian))
-        for rows in chunks(len(jacobian), 200_000 // max(shares.shape[1], 1)):
-            part = (jacobian[rows] @ span).T
-            squares = (part[:, None] * part).reshape(shares.shape[1], part.shape[1])
-            spread[rows] = np.sum((shares @ squares) ** 2, axis=0)
+        for rows in chunks(len(jacobian), 100_000 // max(len(down), 1)):
+            part = span.T @ jacobian[rows].T
+            products = part.take(down, axis=0)
+            products *= part.take(across, axis=0)
+            forms = shares @ products
+            spread[rows] = np.einsum("sn,sn->n", forms, forms)
         ratio = _quadratic(jacobian, self.bread) ** 2 / np.maximum(spread, 1e-300)
         return np.clip(ratio, 1, self.largest_df)
 
@@ -86,9 +98,7 @@ class Uncertainty:
             return float(ndtri(level) if np.isinf(df) else stdtrit(df, level))
         if len(jacobian) < 1000:
             return stdtrit(df, level)
-        # The log quantile is smooth in 1 / df, and far cheaper to interpolate than to invert.
-        grid = np.geomspace(1 / self.largest_df, 1, 1000)
-        return np.exp(np.interp(1 / df, grid, np.log(stdtrit(1 / grid, level))))
+        return np.exp(np.interp(1 / df, *_log_quantiles(self.largest_df, level)))
 
     def interval(self, estimate: Array, jacobian: Array, confidence: float) -> dict[str, Array]:
         std_error = np.where(np.isnan(estimate), np.nan, self.std_error(jacobian))
