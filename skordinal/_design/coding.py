@@ -75,10 +75,10 @@ class Coding:
             if not is_time and not is_numeric(values):
                 is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
                 if not is_categorical and (name in bare or name not in declared):
-                    _require_categories(name, values)
+                    _require_categories(frame, name)
                 self._text[name] = is_categorical and values.cat.ordered
             if name in self._text or name in declared:
-                self.categories[name] = categories_of(name, values)
+                self.categories[name] = categories_of(frame, name)
         return [prod(map(self._width, term)) for term in self.terms]
 
     def _width(self, part: Part) -> int:
@@ -120,7 +120,7 @@ class Coding:
         for (part,) in self.terms:
             (name,), width = part.columns, self._width(part)
             if name in self._text:
-                codes = category_codes(name, frame.column(name), self.categories[name])
+                codes = category_codes(frame, name, self.categories[name])
                 coded[row : row + width] = codes == np.arange(1, width + 1)[:, None]
             else:
                 coded[row] = self._numbers(frame, name)
@@ -178,7 +178,7 @@ class Coding:
                 data[alias(name)] = self._numbers(frame, name)
                 continue
             categories = self.categories[name]
-            codes = category_codes(name, frame.column(name), categories)
+            codes = category_codes(frame, name, categories)
             data[alias(name)] = (
                 pd.Categorical.from_codes(codes, categories, self._text[name])
                 if name in self._text
@@ -210,9 +210,10 @@ class Coding:
         return np.ascontiguousarray(coded)
 
 
-def _require_categories(name: Hashable, values: pd.Series) -> None:
+def _require_categories(frame: Frame, name: Hashable) -> None:
     """Refuse a column that is not numeric, and does not look like categories either."""
-    what = f"The covariate {name!r}"
+    what, values = f"The covariate {name!r}", frame.column(name)
+    codes, distinct = frame.factorized(name)
     quoted = name if str(name).isidentifier() else f"`{name}`"
     cure = f" If categories were meant, write C({quoted}) in a formula, or use .astype('category')."
     if is_temporal(as_temporal(values)):
@@ -220,9 +221,9 @@ def _require_categories(name: Hashable, values: pd.Series) -> None:
             f"{what} holds dates or durations. Convert it to a number, such as days since a "
             f"start.{cure}"
         )
-    if mostly_numbers(values):
+    if mostly_numbers(codes, distinct):
         raise text_numbers_error(what, values, cure)
-    if too_varied(distinct := values.unique(), len(values)):
+    if too_varied(distinct, len(values)):
         raise ValueError(
             f"{what} has {len(distinct):,} different texts in {len(values):,} rows, such as "
             f"{listed(distinct[:3])}. Convert it if they are dates or numbers with units, pass it "

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -12,7 +13,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from .._engine.rows import Array
-from .frame import counted, listed
+from .frame import Frame, counted, factorize, listed
 from .limits import MAX_CATEGORIES
 
 #: Numbers as people type them: with a decimal comma, grouping, a unit sign or a typographic minus.
@@ -42,14 +43,22 @@ def floats(values: pd.Series) -> Array:
     return np.asarray(values.to_numpy(), dtype=float)
 
 
+def require_columns(
+    frame: Frame, names: Iterable[Hashable], outcome: pd.Series | None = None
+) -> None:
+    """`require_complete` for some columns of a frame."""
+    require_complete({name: frame.column(name) for name in names}, outcome, frame)
+
+
 def require_complete(
-    columns: Mapping[Hashable, pd.Series], outcome: pd.Series | None = None
+    columns: Mapping[Hashable, pd.Series],
+    outcome: pd.Series | None = None,
+    frame: Frame | None = None,
 ) -> None:
     """Raise if any value is missing, blank or infinite, naming every column concerned."""
-    masks = {
-        name: mask for name, values in columns.items() if (mask := _gaps(name, values)) is not None
-    }
-    in_outcome = None if outcome is None else _gaps("y", outcome)
+    gaps = {name: _gaps(name, values, frame) for name, values in columns.items()}
+    masks = {name: mask for name, mask in gaps.items() if mask is not None}
+    in_outcome = None if outcome is None else _gaps("y", outcome, None)
     if not masks and in_outcome is None:
         return
     if empty := [name for name, mask in masks.items() if len(mask) > 1 and mask.all()]:
@@ -78,7 +87,7 @@ def require_complete(
     )
 
 
-def _gaps(name: Hashable, values: pd.Series) -> Array | None:
+def _gaps(name: Hashable, values: pd.Series, frame: Frame | None) -> Array | None:
     """Mark the unusable values, or return None if there are none."""
     dtype = values.dtype
     if dtype.kind == "c":
@@ -91,13 +100,7 @@ def _gaps(name: Hashable, values: pd.Series) -> Array | None:
         else:
             return None
         return None if finite.all() else ~finite
-    try:
-        codes, distinct = pd.factorize(values)
-    except TypeError:
-        raise TypeError(
-            f"The column {name!r} holds objects such as lists or dicts; each argument "
-            "must be a string or a number."
-        ) from None
+    codes, distinct = factorize(name, values) if frame is None else frame.factorized(name)
     unusable = [
         not value.strip()
         if isinstance(value, str)
@@ -114,11 +117,10 @@ def not_numbers(distinct: Any) -> list[Any]:
     return values[~np.isfinite(floats(pd.to_numeric(values, errors="coerce")))].tolist()
 
 
-def mostly_numbers(values: pd.Series) -> bool:
-    """Whether most rows, or most distinct values, of a text column look like numbers."""
-    counts = values.value_counts()
-    numbers = counts.index.astype(str).astype(object).str.fullmatch(_NUMBER)
-    return bool(np.mean(numbers) > 0.5 or counts[numbers].sum() > len(values) / 2)
+def mostly_numbers(codes: Array, distinct: Any) -> bool:
+    """Whether most rows, or most distinct values, of factorized text look like numbers."""
+    numbers = np.array([re.fullmatch(_NUMBER, str(value)) is not None for value in distinct])
+    return bool(numbers.mean() > 0.5 or np.bincount(codes) @ numbers > len(codes) / 2)
 
 
 def too_varied(distinct: Any, n_rows: int) -> bool:
@@ -156,9 +158,10 @@ def refuse_lookalikes(what: str, distinct: list[Any], ignore_case: bool = True) 
             )
 
 
-def categories_of(name: Hashable, values: pd.Series) -> list[Any]:
+def categories_of(frame: Frame, name: Hashable) -> list[Any]:
     """The categories that occur: in a Categorical's own order, else sorted."""
-    categories = pd.Categorical(values).remove_unused_categories().categories.tolist()
+    distinct = frame.factorized(name)[1]
+    categories = pd.Categorical(distinct).remove_unused_categories().categories.tolist()
     if len(categories) > MAX_CATEGORIES:
         raise ValueError(
             f"The column {name!r} has {len(categories):,} categories, past the limit of "
@@ -166,13 +169,13 @@ def categories_of(name: Hashable, values: pd.Series) -> list[Any]:
             "categories."
         )
     # Genotypes such as "AA" and "Aa" differ only in case: a Categorical may declare that.
-    declared = isinstance(values.dtype, pd.CategoricalDtype)
+    declared = isinstance(distinct.dtype, pd.CategoricalDtype)
     refuse_lookalikes(f"The column {name!r}", categories, ignore_case=not declared)
     return categories
 
 
-def category_codes(name: Hashable, values: pd.Series, categories: list[Any]) -> Array:
-    codes, distinct = pd.factorize(values)
+def category_codes(frame: Frame, name: Hashable, categories: list[Any]) -> Array:
+    codes, distinct = frame.factorized(name)
     places = {category: place for place, category in enumerate(categories)}
     if unseen := [value for value in distinct.tolist() if value not in places]:
         raise ValueError(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .._engine.rows import Array
-from .columns import require_complete
+from .columns import require_columns
 from .frame import Frame
 from .outcome import read_vector, read_weights
 
@@ -35,7 +35,7 @@ class Schema:
             frame.names = self.names
         for name in needed:
             frame.resolve(name, by_position=False)
-        require_complete({name: frame.column(name) for name in needed})
+        require_columns(frame, needed)
         return frame
 
 
@@ -47,7 +47,7 @@ def complete_rows(
     if weights is not None and not weights.all():
         kept = weights > 0
         frame, outcome, weights = frame.keep(kept, names), outcome[kept], weights[kept]
-    require_complete({name: frame.column(name) for name in names}, outcome)
+    require_columns(frame, names, outcome)
     if weights is not None and np.all(weights == 1):
         weights = None
     if len(frame) == 1:

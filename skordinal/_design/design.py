@@ -90,7 +90,7 @@ class Design:
 
         order = sizes = None
         if spec.subject is not None:
-            subjects, order, sizes = Subjects.of(subject, frame.column(subject))
+            subjects, order, sizes = Subjects.of(frame, subject)
             self.subjects = subjects if spec.n_random_effects else subjects.anonymous()
         covariates, inflation, outcome, times, weights = self._arrange(
             order, covariates, inflation, outcome, times, weights
@@ -187,7 +187,7 @@ class Design:
         frame, outcome, covariates, times, weights = self._reread(X, y, sample_weight)
         order = sizes = None
         if self.subjects is not None:
-            _, order, sizes = Subjects.of(self.subjects.name, frame.column(self.subjects.name))
+            _, order, sizes = Subjects.of(frame, self.subjects.name)
         if self.levels is None:
             outcome = (outcome - self.centre) / self.unit
         covariates, inflation, outcome, times, weights = self._arrange(

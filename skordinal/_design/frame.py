@@ -63,6 +63,17 @@ def unmasked(values: Any) -> Any:
     return values
 
 
+def factorize(name: Hashable, values: pd.Series) -> tuple[Array, pd.Index]:
+    """Each row's place among the distinct values (-1 if it is missing), and those values."""
+    try:
+        return pd.factorize(values)
+    except TypeError:
+        raise TypeError(
+            f"The column {name!r} holds objects such as lists or dicts; each argument "
+            "must be a string or a number."
+        ) from None
+
+
 def _as_array(X: Any) -> Array:
     if not isinstance(X, np.ndarray | list | tuple):
         if isinstance(X, pd.Series):
@@ -84,6 +95,7 @@ class Frame:
 
     def __init__(self, X: Any) -> None:
         self._columns: dict[Hashable, pd.Series] = {}
+        self._factors: dict[Hashable, tuple[Array, pd.Index]] = {}
         self.index: pd.Index | None = None
         self.is_frame = True
         if isinstance(X, pd.DataFrame):
@@ -143,6 +155,12 @@ class Frame:
             self._columns[name] = self._read(self.names.index(name))
         return self._columns[name]
 
+    def factorized(self, name: Hashable) -> tuple[Array, pd.Index]:
+        """`factorize` a column, once: hashing text can take longer than the fit."""
+        if name not in self._factors:
+            self._factors[name] = factorize(name, self.column(name))
+        return self._factors[name]
+
     def _read(self, position: int) -> pd.Series:
         if self.index is not None:
             return without_arrow(self._data[self._data.columns[position]])
@@ -153,7 +171,7 @@ class Frame:
     def _with(self, columns: dict[Hashable, pd.Series], length: int) -> Frame:
         """A frame of other rows, in which only the given columns can be read."""
         part = copy.copy(self)
-        part._columns, part._length, part._data = columns, length, None
+        part._columns, part._factors, part._length, part._data = columns, {}, length, None
         return part
 
     def keep(self, mask: Array, names: Iterable[Hashable]) -> Frame:

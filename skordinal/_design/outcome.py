@@ -216,7 +216,7 @@ def _natural_order(y: pd.Series, distinct: Array, what: str) -> Array:
             )
         return _as_labels(order)
     if distinct.dtype.kind not in "biuf":
-        if mostly_numbers(y.astype(object)):
+        if mostly_numbers(*pd.factorize(y)):
             cure = " If they are labels, give their order with levels=[...]."
             raise text_numbers_error(what, y.astype(object), cure)
         refuse_lookalikes(what, distinct.tolist())

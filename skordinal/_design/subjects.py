@@ -11,6 +11,7 @@ from pandas.api.types import infer_dtype
 
 from .._engine.rows import Array
 from .columns import refuse_lookalikes, uncategorised
+from .frame import Frame
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,9 @@ class Subjects:
     places: Array
 
     @classmethod
-    def of(cls, name: Hashable, values: pd.Series) -> tuple[Subjects, Array | None, Array]:
+    def of(cls, frame: Frame, name: Hashable) -> tuple[Subjects, Array | None, Array]:
         """Also return the order that groups the rows (None if they are), and the sizes."""
-        codes, ids, sizes = _factorize(name, uncategorised(values))
+        codes, ids, sizes = _factorize(frame, name)
         if ids.dtype.kind == "f":
             _refuse_rounded(name, ids)
         if ids.dtype.kind == "O":
@@ -45,9 +46,9 @@ class Subjects:
         """Only the column's name, for a model that has nothing to say about each subject."""
         return Subjects(self.name, pd.Index([], name=self.name), self.places[:0].copy())
 
-    def find(self, values: pd.Series) -> Array:
+    def find(self, frame: Frame) -> Array:
         """Each row's subject as the engine numbers them, or -1 for a new one."""
-        codes, ids = pd.factorize(values)
+        codes, ids = frame.factorized(self.name)
         if ids.dtype != self.ids.dtype:
             ids = pd.Index(ids.tolist(), dtype=object)
         found = self.ids.get_indexer(ids)
@@ -77,12 +78,15 @@ def _refuse_rounded(name: Hashable, ids: pd.Index) -> None:
         )
 
 
-def _factorize(name: Hashable, values: pd.Series) -> tuple[Array | None, pd.Index, Array]:
+def _factorize(frame: Frame, name: Hashable) -> tuple[Array | None, pd.Index, Array]:
     """Codes, sorted ids and their counts. Ids that arrive in order, as most do, need no codes."""
+    values = frame.column(name)
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu":
         array = values.to_numpy()
         if (array[1:] >= array[:-1]).all():
             edges = np.concatenate([[True], array[1:] != array[:-1], [True]]).nonzero()[0]
             return None, pd.Index(array[edges[:-1]], name=name, copy=False), edges[1:] - edges[:-1]
-    codes, ids = pd.factorize(values, sort=True)
+    codes, distinct = frame.factorized(name)
+    ranks, ids = pd.factorize(uncategorised(pd.Series(distinct)), sort=True)
+    codes = ranks[codes]
     return codes, ids.rename(name), np.bincount(codes)

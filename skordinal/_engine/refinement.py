@@ -60,7 +60,10 @@ class Refinement:
     def maximize(self, start: Array, rivals: list[Maximum]) -> Maximum | None:
         """Climb in rounds. Give up once the best rival is out of reach; None on meeting one."""
         n, fixed = self._n_subjects, self._options.n_points
-        maximum = self._run(self._rough, start, 8, noise=1e-3 * n, tol=0.5 + n / 2000)
+        # Two effects make the fine rule so dear that an unbiased rough one is worth following far.
+        is_cheap = self._sample is not None and self._options.structure.n_effects == 2
+        tol = 0.01 if is_cheap else 0.5 + n / 2000
+        maximum = self._run(self._rough, start, 8, noise=1e-3 * n, tol=tol)
         if any(
             other.status == "converged"
             and np.abs(other.parameters - maximum.parameters).max() < 0.01

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._design.coding import Coding
-from .._design.columns import require_complete
+from .._design.columns import require_columns
 from .._design.data import Schema
 from .._design.effects import Effect, expand
 from .._design.frame import Frame, listed
@@ -88,7 +88,7 @@ class BSplineTimeInteraction(TransformerMixin, BaseEstimator):
         sources = [time, *coding.sources]
         if (weights := read_weights(sample_weight, frame)) is not None:
             frame = frame.keep(weights > 0, sources)
-        require_complete({name: frame.column(name) for name in sources})
+        require_columns(frame, sources)
         coding.time = TimeAxis.of(time, frame.column(time))
         spline = Spline.over(
             distinct_times(coding.time.numbers(frame.column(time)), time), n_knots, degree, time

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .._design.frame import Frame, counted
 from .._engine.quadrature import BLOCK_CELLS
@@ -70,7 +69,7 @@ class Predictor:
         self.rows = design.transform(self.frame)
         self.subjects = np.full(len(self.rows), -1)
         if personal and design.subjects is not None:
-            self.subjects = design.subjects.find(self.frame.column(design.subjects.name))
+            self.subjects = design.subjects.find(self.frame)
         if design.levels is None:
             return
         if self.kind in ("marginal", "subject"):
@@ -178,6 +177,6 @@ def sample(fitted: Fitted, X: Any, generator: np.random.Generator) -> Array:
     design, subjects = fitted.design, None
     frame = design.read(X, with_subject=fitted.is_mixed)
     if fitted.is_mixed and design.subjects is not None:
-        subjects = pd.factorize(frame.column(design.subjects.name))[0]
+        subjects = frame.factorized(design.subjects.name)[0]
     drawn = draw(fitted, design.transform(frame), subjects, generator)
     return drawn if design.levels is None else design.levels.observed[choose(drawn, generator)]

@@ -4,11 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from skordinal._design.frame import Frame
 from skordinal._design.subjects import Subjects
 
 
+def frame(ids, dtype=None):
+    return Frame(pd.DataFrame({"id": pd.Series(ids, dtype=dtype)}))
+
+
 def subjects(ids, dtype=None):
-    return Subjects.of("id", pd.Series(ids, dtype=dtype))[0]
+    return Subjects.of(frame(ids, dtype), "id")[0]
 
 
 @pytest.mark.parametrize(("first", "dtype"), [(2**53, "float64"), (2**24, "float32")])
@@ -25,7 +30,7 @@ def test_one_id_written_in_two_ways(ids):
 
 @pytest.mark.parametrize("dtype", [float, object, "Int8", "category"])
 def test_ids_are_found_whatever_their_numeric_type(dtype):
-    assert subjects([1, 2, 3]).find(pd.Series([3, 9, 1], dtype=dtype)).tolist() == [2, -1, 0]
+    assert subjects([1, 2, 3]).find(frame([3, 9, 1], dtype=dtype)).tolist() == [2, -1, 0]
 
 
 @pytest.mark.parametrize(
@@ -33,9 +38,9 @@ def test_ids_are_found_whatever_their_numeric_type(dtype):
 )
 def test_ids_that_changed_between_text_and_numbers(fitted, new):
     with pytest.raises(ValueError, match="same type"):
-        subjects(fitted).find(pd.Series(new))
+        subjects(fitted).find(frame(new))
 
 
 def test_new_ids_of_any_type():
-    assert subjects([1, 2]).find(pd.Series(["new"])).tolist() == [-1]
-    assert subjects(["01", "02"]).find(pd.Series(["1"])).tolist() == [-1]
+    assert subjects([1, 2]).find(frame(["new"])).tolist() == [-1]
+    assert subjects(["01", "02"]).find(frame(["1"])).tolist() == [-1]

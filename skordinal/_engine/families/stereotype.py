@@ -184,7 +184,11 @@ class _Cells(Cells):
 
     def _with_scores(self, by_intercept: Array) -> Array:
         """Append the derivatives by the free scores to those by the intercepts."""
-        return np.concatenate([by_intercept, by_intercept[: self._n_free] * self._location])
+        k = len(self._scores)
+        both = np.empty((k + self._n_free, *self._location.shape))
+        both[:k] = by_intercept
+        np.multiply(by_intercept[: self._n_free], self._location, out=both[k:])
+        return both
 
     @lazy
     def _level_cross(self) -> Array:
