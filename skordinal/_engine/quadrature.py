@@ -62,7 +62,9 @@ class Quadrature:
     ) -> list[Result]:
         """Apply a function to each block's integral, with its nodes about the subjects' modes."""
         if n_points not in self._blocks:
-            n_rows = BLOCK_CELLS // n_points**self.structure.n_effects
+            n_rows = (
+                BLOCK_CELLS // n_points**self.structure.n_effects // self.likelihood.family.depth
+            )
             self._blocks[n_points] = self.rows.blocks(min(n_rows, 2 * BLOCK_ROWS))
         moved = precision < ROUGHLY or not np.array_equal(parameters, self._centred_at)
         factor = self.structure.factor(parameters[self.random])

@@ -106,6 +106,11 @@ class Layout:
 class Family(Layout, ABC):
     """A model for the probabilities of the levels."""
 
+    @property
+    def depth(self) -> int:
+        """How many numbers each of its `Cells` arrays holds for one row at one node."""
+        return 1
+
     @abstractmethod
     def starts(self, rows: Rows) -> list[Array]:
         """Feasible starting values, one for each maximum that may be the highest."""

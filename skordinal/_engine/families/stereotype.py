@@ -20,6 +20,10 @@ class Stereotype(Family):
         super().__init__(n_levels, rows, n_scores=n_levels - 2 if fixed_scores is None else 0)
         self.fixed_scores = fixed_scores
 
+    @property
+    def depth(self) -> int:
+        return self.n_levels - 1
+
     def scores(self, parameters: Array) -> Array:
         """Every level's score."""
         if self.fixed_scores is not None:
@@ -91,8 +95,9 @@ class Stereotype(Family):
         if self.fixed_scores is not None:
             return [self.start_from(self.fixed_scores, shares, moments)]
         candidates = _promising_scores(shares, moments, rows.total_weight)
-        if len(rows.random):
-            candidates.append(np.linspace(0, 1, self.n_levels))
+        equal = np.linspace(0, 1, self.n_levels)
+        if len(rows.random) and not any(np.array_equal(equal, scores) for scores in candidates):
+            candidates.append(equal)
         return [self.start_from(scores, shares, moments) for scores in candidates]
 
     def start_from(self, scores: Array, shares: Array, moments: Array) -> Array:
