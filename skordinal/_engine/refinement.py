@@ -18,8 +18,10 @@ LADDERS = {
     1: (5, 7, 9, 11, 14, 18, 24, 32, 44, 62, 90, 130, 200, 300, 450),
     2: (4, 5, 7, 9, 11, 14, 18, 24, 32, 44, 62, 90, 130),
 }
-#: Iterations between two checks of the rule.
-ROUND = 10
+#: Iterations with the coarsest rule, and then between two checks of the rule.
+ROUGH_ROUND, ROUND = 8, 10
+#: From this rung on, a climb whose variance falls goes back down the ladder.
+DEAR_RUNG = 7
 #: The least number of subjects in the sample that steers a large fit.
 SAMPLE = 2000
 #: A fit that has not settled counts as separated past this standard deviation, of one and of two
@@ -38,7 +40,7 @@ class Refinement:
         self._n_subjects = len(quadrature.rows.whole.sizes)
         self._accuracy = 1e-3 * max(1, np.sqrt(self._n_subjects / 500))
         self._n_iter, self._rung, self._error, self._is_coarse = 0, 1, 0.0, False
-        self.n_points = self._ladder[0]
+        self.n_points, self._settled_spread = self._ladder[0], 0.0
         # Subjects stand in order of size, so a regular sample has all sizes in proportion.
         self._stride, self._sample = self._n_subjects // SAMPLE, None
         if self._stride >= 8:
@@ -63,12 +65,8 @@ class Refinement:
         # Two effects make the fine rule so dear that an unbiased rough one is worth following far.
         is_cheap = self._sample is not None and self._options.structure.n_effects == 2
         tol = 0.01 if is_cheap else 0.5 + n / 2000
-        maximum = self._run(self._rough, start, 8, noise=1e-3 * n, tol=tol)
-        if any(
-            other.status == "converged"
-            and np.abs(other.parameters - maximum.parameters).max() < 0.01
-            for other in rivals
-        ):
+        maximum = self._run(self._rough, start, ROUGH_ROUND, noise=1e-3 * n, tol=tol)
+        if _meets(maximum, rivals):
             return None
         rival = max([-np.inf, *(other.objective for other in rivals)])
         if fixed is None:
@@ -87,6 +85,8 @@ class Refinement:
             beaten = previous < min(rival, rival + 0.01 - hope)
             if maximum.status != "max_iter" or beaten or self._n_iter >= self._options.max_iter:
                 return maximum
+            if _meets(maximum, rivals):
+                return None
 
     def _spread(self, parameters: Array) -> float:
         return float(np.abs(parameters[self._quadrature.random]).max())
@@ -104,10 +104,13 @@ class Refinement:
     def _run(self, objective: Objective, start: Array, limit: int, **settings: float) -> Maximum:
         """Climb for at most ``limit`` iterations, and only while the same rule may still do."""
         limit = min(limit, self._options.max_iter - self._n_iter)
-        reach = 2 + 1.5 * self._spread(start)
-        maximum = self._climb(
-            objective, start, max_iter=limit, within=lambda p: self._spread(p) < reach, **settings
-        )
+        spread = self._spread(start)
+        least = (spread - 2) / 1.5 if self._rung >= DEAR_RUNG else -1
+
+        def within(parameters: Array) -> bool:
+            return least < self._spread(parameters) < 2 + 1.5 * spread
+
+        maximum = self._climb(objective, start, max_iter=limit, within=within, **settings)
         self._n_iter = maximum.n_iter = self._n_iter + maximum.n_iter
         return maximum
 
@@ -115,6 +118,7 @@ class Refinement:
         """Go up to the first rung from which the next hardly differs, subject by subject."""
         subject_values = partial((on or self._quadrature).subject_values, parameters)
         values = subject_values(self._ladder[self._rung])
+        self._settled_spread = self._spread(parameters)
         for rung in range(self._rung, len(self._ladder) - 1):
             finer = subject_values(self._ladder[rung + 1])
             values, self._rung, self._error = finer, rung, float(np.abs(finer - values).sum())
@@ -127,8 +131,10 @@ class Refinement:
         # A rung holds only near the parameters at which it was chosen.
         moved = np.abs(maximum.parameters - start).max() > 0.05
         if moved or maximum.status != "converged" or self._error > self._accuracy:
-            growth = self._spread(maximum.parameters) - 1.3 * self._spread(start)
-            is_passing = maximum.status == "max_iter" and growth > 1
+            spread = self._spread(maximum.parameters)
+            is_passing = maximum.status == "max_iter" and spread > 1.3 * self._spread(start) + 1
+            if maximum.status == "max_iter" and spread < self._settled_spread / 1.5 - 1:
+                self._rung = 1
             self._settle(maximum.parameters, 50 if is_passing else 1)
         if self._ladder[self._rung] > self.n_points:
             maximum.status = "max_iter"
@@ -166,3 +172,9 @@ class Refinement:
         gradient, value = numerical_jacobian(self._value, parameters), self._value(parameters)
         information = self._quadrature.evaluate(parameters, self._finer).information
         return Evaluation(float(value), gradient, information)
+
+
+def _meets(maximum: Maximum, rivals: list[Maximum]) -> bool:
+    """Whether a climb has come to where another has already converged."""
+    ends = (rival.parameters for rival in rivals if rival.status == "converged")
+    return any(np.abs(end - maximum.parameters).max() < 0.01 for end in ends)
