@@ -233,8 +233,12 @@ def _rule(n_points: int, root: Array) -> tuple[Array, Array, Array]:
         return nodes, log_weights + (nodes**2).sum(axis=0) / 2, root
     nodes = np.indices((n_points,) * n_effects).reshape(n_effects, -1) - (n_points - 1) / 2
     # More points give finer steps and a longer reach, but never beyond the prior's.
-    steps = np.minimum(4 / np.sqrt(n_points), 10 / n_points / np.linalg.norm(root, axis=0))
-    return nodes, np.full(n_points**n_effects, -n_effects * np.log(2 * np.pi) / 2), root * steps
+    own, priors = 4 / np.sqrt(n_points), 10 / n_points / root.diagonal().T
+    root = root * np.minimum(own, priors)
+    if n_effects == 2:
+        # A line of nodes that spans the prior must not lean out of it.
+        root[1, 0] *= own < priors[1]
+    return nodes, np.full(n_points**n_effects, -n_effects * np.log(2 * np.pi) / 2), root
 
 
 def _not_negative(bend: Array, fallback: Array) -> Array:

@@ -40,7 +40,7 @@ class Refinement:
         self._n_subjects = len(quadrature.rows.whole.sizes)
         self._accuracy = 1e-3 * max(1, np.sqrt(self._n_subjects / 500))
         self._n_iter, self._rung, self._error, self._is_coarse = 0, 1, 0.0, False
-        self.n_points, self._settled_spread = self._ladder[0], 0.0
+        self.n_points, self._settled_spread, self._last = self._ladder[0], 0.0, -np.inf
         # Subjects stand in order of size, so a regular sample has all sizes in proportion.
         self._stride, self._sample = self._n_subjects // SAMPLE, None
         if self._stride >= 8:
@@ -135,7 +135,14 @@ class Refinement:
             is_passing = maximum.status == "max_iter" and spread > 1.3 * self._spread(start) + 1
             if maximum.status == "max_iter" and spread < self._settled_spread / 1.5 - 1:
                 self._rung = 1
+            if (
+                maximum.status == "max_iter"
+                and abs(maximum.objective - self._last) < self._accuracy
+            ):
+                # A whole round without progress is lost in the rule's own error.
+                self._rung = min(self._rung + 1, len(self._ladder) - 2)
             self._settle(maximum.parameters, 50 if is_passing else 1)
+        self._last = maximum.objective
         if self._ladder[self._rung] > self.n_points:
             maximum.status = "max_iter"
         elif maximum.status != "max_iter" and not self._error < 10 * self._accuracy:
