@@ -19,12 +19,12 @@ def _controller() -> ThreadpoolController:
     # glibc keeps freed memory for reuse up to twice the largest block it has seen freed. Without
     # one such block, a third of a fit goes on page faults for temporaries. It is never touched.
     np.empty(30_000_000, dtype=np.uint8)
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
 def small_products() -> Any:
     """A context with one BLAS thread: the products here are small, and more only slow them."""
-    return _controller().limit(limits=1, user_api="blas")
+    return _controller().limit(limits=1)
 
 
 class lazy(Generic[Result]):

@@ -22,6 +22,7 @@ import mixedlm_rs
 import numpy as np
 import pandas as pd
 from scipy.interpolate import BSpline
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
 from timing import describe_machine, duration, header, parser, race, row, selected
@@ -182,6 +183,12 @@ def cases():
                 "`mixedlm_rs.MixedLM`": (mixedlm_rs_arrays, None),
             },
             ("lme4::lmer",),
+        ),
+        Case(
+            "Linear TVEM, 700 × 7, without the sandwich",
+            paper,
+            clone(linear).set_params(cov_type="model"),
+            {"`mixedlm.lmer`": (mixedlm_lmer, None)},
         ),
         Case(
             "Linear TVEM, 100,000 × 10",

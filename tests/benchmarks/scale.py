@@ -61,10 +61,11 @@ def points(n_rows):
 
 
 def jobs(n_rows):
-    header("Rows", "`n_jobs=1`", "`n_jobs=2`", "Speed-up", "Difference in log-likelihood")
-    one, two = (measure(n_rows, n_jobs=n_jobs) for n_jobs in (1, 2))
-    speed_up = f"{one[0] / two[0]:.2f}x"
-    row(f"{n_rows:,}", duration(one[0]), duration(two[0]), speed_up, f"{two[2] - one[2]:.1g}")
+    header("Fit", "`n_jobs=1`", "`n_jobs=2`", "Speed-up", "Difference in log-likelihood")
+    for effects in ("intercept", "slope"):
+        one, two = (measure(n_rows, n_jobs=n_jobs, random_effects=effects) for n_jobs in (1, 2))
+        times = duration(one[0]), duration(two[0]), f"{one[0] / two[0]:.2f}x"
+        row(f"{n_rows:,} rows, random {effects}", *times, f"{two[2] - one[2]:.1g}")
 
 
 def blas():
@@ -74,9 +75,12 @@ def blas():
         ("4,900 rows", 4900, None),
         ("33 knot models of 4,900 rows, `n_jobs=2`", 4900, 2),
     ]:
-        one, default = (
-            measure(n_rows, one_thread=limit, search_jobs=search_jobs)[0] for limit in (True, False)
-        )
+        # Processes differ by a few percent by chance, so each side gets three, in turn.
+        turns = [
+            measure(n_rows, one_thread=limit, search_jobs=search_jobs)[0]
+            for limit in (True, False) * 3
+        ]
+        one, default = min(turns[::2]), min(turns[1::2])
         row(name, duration(one), duration(default), f"{default / one:.2f}")
 
 
