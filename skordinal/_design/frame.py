@@ -100,6 +100,8 @@ class Frame:
         self.is_frame = True
         if isinstance(X, pd.DataFrame):
             self._data, self.index, self.names = X, X.index, X.columns.tolist()
+            # A model fitted on an array replaces the names.
+            self._labels = self.names
         elif nw.dependencies.is_into_dataframe(X):
             self._data = nw.from_native(X, eager_only=True)
             self.names = self._data.columns
@@ -163,7 +165,7 @@ class Frame:
 
     def _read(self, position: int) -> pd.Series:
         if self.index is not None:
-            return without_arrow(self._data[self._data.columns[position]])
+            return without_arrow(self._data[self._labels[position]])
         if self.is_frame:
             return from_narwhals(self._data[:, position])
         return pd.Series(self._data[:, position], copy=False)

@@ -57,19 +57,20 @@ def as_frame(columns: dict[str, Array], names: list[str]) -> pd.DataFrame:
 
 def effects(fitted: Fitted, chosen: Iterable[Effect]) -> Quantities:
     """Some effects' coefficients, with a row for each reading of those that differ by level."""
-    groups = []
+    names, maps, known = [], [np.empty((0, len(fitted.parameters)))], [np.empty(0, dtype=bool)]
     for effect in chosen:
-        estimable = fitted.estimable(effect, np.eye(effect.size))
-        differs = fitted.differs_by_level(effect)
+        estimable, differs = (
+            fitted.estimable(effect, np.eye(effect.size)),
+            fitted.differs_by_level(effect),
+        )
         for reading in fitted.readings if differs else [_PLAIN]:
-            mapping = fitted.effect_map(
-                effect, reading.location, reading.contrast if differs else None
-            )
-            names = [reading.prefix + name + reading.suffix for name in effect.names]
-            groups.append(
-                Quantities(names, np.where(estimable, mapping @ fitted.parameters, np.nan), mapping)
-            )
-    return join(fitted, groups)
+            names += [reading.prefix + name + reading.suffix for name in effect.names]
+            contrast = reading.contrast if differs else None
+            maps.append(fitted.effect_map(effect, reading.location, contrast))
+            known.append(estimable)
+    jacobian = np.concatenate(maps)
+    estimate = np.where(np.concatenate(known), jacobian @ fitted.parameters, np.nan)
+    return Quantities(names, estimate, jacobian)
 
 
 def constant_effects(fitted: Fitted) -> Quantities:

@@ -12,6 +12,7 @@ from scipy.special import chdtri, ndtri
 
 from .._engine.families import Stereotype
 from .._engine.families.base import level_moments
+from .._engine.families.stereotype import split_scores
 from .._engine.maximum_likelihood import maximum_likelihood
 from .._engine.newton import FEASIBILITY, Maximum
 from .._engine.rows import Array, Rows
@@ -37,7 +38,7 @@ class Profile:
         self.rivals = []
         if has_rival_maxima(fitted):
             moments = level_moments(rows, self.family.n_levels)
-            splits = np.triu(np.ones((self.family.n_levels,) * 2), 1)[:-1]
+            splits = split_scores(self.family.n_levels)
             starts = (self.family.start_from(split, *moments) for split in splits)
             self.rivals = [np.append(start, fitted.parameters[fitted.random]) for start in starts]
 

@@ -1,5 +1,7 @@
 """The integrated likelihood against brute force, and its derivatives against differences."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -63,3 +65,12 @@ def test_extreme_variances(spread, n_points):
     ]
     exact = brute_force.log_likelihood(family, mean, rows, structure.covariance(spread))
     assert_allclose(value, exact, atol=1e-4)
+
+
+def test_the_even_grid_covers_a_posterior_that_leans_at_its_mode():
+    """Two large variances and one level throughout leave a wedge of the prior, cut by cliffs."""
+    family, rows, mean = make_problem("proportional", 2)
+    rows, structure, spread = replace(rows, outcome=0 * rows.y), Structure(2), [10, -4, 3]
+    quadrature = Quadrature(Likelihood(family, rows), structure)
+    exact = brute_force.subject_values(family, mean, rows, structure.covariance(spread))
+    assert_allclose(quadrature.subject_values(np.r_[mean, spread], 130), exact, atol=2e-5)

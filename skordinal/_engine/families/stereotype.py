@@ -95,7 +95,7 @@ class Stereotype(Family):
         if self.fixed_scores is not None:
             return [self.start_from(self.fixed_scores, shares, moments)]
         candidates = _promising_scores(shares, moments, rows.total_weight)
-        equal = np.linspace(0, 1, self.n_levels)
+        equal = equal_scores(self.n_levels)
         if len(rows.random) and not any(np.array_equal(equal, scores) for scores in candidates):
             candidates.append(equal)
         return [self.start_from(scores, shares, moments) for scores in candidates]
@@ -111,6 +111,15 @@ class Stereotype(Family):
         return np.concatenate([intercepts[1:] - intercepts[0], free, effects])
 
 
+def equal_scores(n_levels: int) -> Array:
+    return np.arange(n_levels) / (n_levels - 1)
+
+
+def split_scores(n_levels: int) -> Array:
+    """Scores of zeros then ones, for each way to split the levels in two: (levels - 1, levels)."""
+    return (np.arange(n_levels) > np.arange(n_levels - 1)[:, None]).astype(float)
+
+
 def _promising_scores(shares: Array, moments: Array, n_rows: float) -> list[Array]:
     """Scores near each local maximum of the likelihood.
 
@@ -120,8 +129,7 @@ def _promising_scores(shares: Array, moments: Array, n_rows: float) -> list[Arra
     the splits themselves are tried too.
     """
     n_levels = len(shares)
-    equal = np.linspace(0, 1, n_levels)
-    splits = np.triu(np.ones((n_levels, n_levels)), 1)[:-1]
+    equal, splits = equal_scores(n_levels), split_scores(n_levels)
     directions = splits @ moments
     lengths = np.linalg.norm(directions, axis=1)
     if n_levels == 2 or lengths.max() < 1e-12:
@@ -187,12 +195,12 @@ class _Cells(Cells):
     def _residuals(self) -> Array:
         return self._observed[:, None] - self._probabilities
 
-    def _with_scores(self, by_intercept: Array) -> Array:
-        """Append the derivatives by the free scores to those by the intercepts."""
-        k = len(self._scores)
-        both = np.empty((k + self._n_free, *self._location.shape))
+    def _with_scores(self, by_intercept: Array, n_spare: int = 0) -> Array:
+        """Append the derivatives by the free scores to those by the intercepts, and spare rows."""
+        k, n = len(self._scores), len(self._scores) + self._n_free
+        both = np.empty((n + n_spare, *self._location.shape))
         both[:k] = by_intercept
-        np.multiply(by_intercept[: self._n_free], self._location, out=both[k:])
+        np.multiply(by_intercept[: self._n_free], self._location, out=both[k:n])
         return both
 
     @lazy
@@ -208,11 +216,11 @@ class _Cells(Cells):
         return np.concatenate([by_level, total(self.slope, self._design)], axis=-1)
 
     def information(self, weights: Array, gram: Gram) -> Array:
-        spread = self._with_scores(self._probabilities)
-        weighted = spread * weights
-        levels = -gram(weighted, spread)
-        # Terms within one level: sums of p, p x location and p x location squared.
-        own = gram(weighted, np.stack([np.ones_like(self._location), self._location]))
+        # The last two rows give the terms within one level: sums of p, p x location and its square.
+        spread = self._with_scores(self._probabilities, 2)
+        spread[-2], spread[-1] = 1, self._location
+        products = gram(spread[:-2] * weights, spread)
+        levels, own = -products[..., :-2], products[..., -2:]
         k = len(self._scores)
         level, free = np.arange(k), np.arange(self._n_free)
         levels[..., level, level] += own[..., :k, 0]
@@ -220,7 +228,7 @@ class _Cells(Cells):
         levels[..., k + free, free] += own[..., k:, 0]
         levels[..., k + free, k + free] += own[..., k:, 1]
         cross = self.shift_information(weights, self._design, gram)
-        split = len(spread)
+        split = len(spread) - 2
         return symmetric([[levels, cross[..., :split, :]], [cross[..., split:, :]]])
 
     def shift_information(self, weights: Array, design: Array, gram: Gram) -> Array:
