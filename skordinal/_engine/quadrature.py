@@ -62,10 +62,8 @@ class Quadrature:
     ) -> list[Result]:
         """Apply a function to each block's integral, with its nodes about the subjects' modes."""
         if n_points not in self._blocks:
-            n_rows = (
-                BLOCK_CELLS // n_points**self.structure.n_effects // self.likelihood.family.depth
-            )
-            self._blocks[n_points] = self.rows.blocks(min(n_rows, 2 * BLOCK_ROWS))
+            per_row = n_points**self.structure.n_effects * self.likelihood.family.depth
+            self._blocks[n_points] = self.rows.blocks(min(BLOCK_CELLS // per_row, 2 * BLOCK_ROWS))
         moved = precision < ROUGHLY or not np.array_equal(parameters, self._centred_at)
         factor = self.structure.factor(parameters[self.random])
 
@@ -145,10 +143,8 @@ class Quadrature:
         design, (effect, source) = self.rows.random[:, block.rows], self.structure.entries
         # The shift is z'Lu, so its derivative by L[effect, source] is z[effect] u[source].
         by_factor = block.sum(cells.slope * design[:, None])[effect] * standard[source]
-        by_family, root = (
-            cells.scores(block.total).transpose(2, 0, 1),
-            np.sqrt(posterior.T, order="C"),
-        )
+        by_family = cells.scores(block.total).transpose(2, 0, 1)
+        root = np.sqrt(posterior.T, order="C")
         scores = np.empty((self._scores.shape[1], *root.shape))
         np.multiply(by_family, root, out=scores[: len(by_family)])
         np.multiply(by_factor.swapaxes(1, 2), root, out=scores[self.random])

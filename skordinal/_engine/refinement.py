@@ -40,7 +40,9 @@ class Refinement:
         self._n_subjects = len(quadrature.rows.whole.sizes)
         self._accuracy = 1e-3 * max(1, np.sqrt(self._n_subjects / 500))
         self._n_iter, self._rung, self._error, self._is_coarse = 0, 1, 0.0, False
-        self.n_points, self._settled_spread, self._last = self._ladder[0], 0.0, -np.inf
+        self.n_points = self._ladder[0]
+        # The spread at which the rung was chosen, and the objective after the last round.
+        self._settled_spread, self._last = 0.0, -np.inf
         # Subjects stand in order of size, so a regular sample has all sizes in proportion.
         self._stride, self._sample = self._n_subjects // SAMPLE, None
         if self._stride >= 8:
@@ -130,24 +132,27 @@ class Refinement:
         maximum = self._run(self.evaluate, start, ROUND, noise=2 * max(self._error, self._accuracy))
         # A rung holds only near the parameters at which it was chosen.
         moved = np.abs(maximum.parameters - start).max() > 0.05
-        if moved or maximum.status != "converged" or self._error > self._accuracy:
-            spread = self._spread(maximum.parameters)
-            is_passing = maximum.status == "max_iter" and spread > 1.3 * self._spread(start) + 1
-            if maximum.status == "max_iter" and spread < self._settled_spread / 1.5 - 1:
-                self._rung = 1
-            if (
-                maximum.status == "max_iter"
-                and abs(maximum.objective - self._last) < self._accuracy
-            ):
-                # A whole round without progress is lost in the rule's own error.
-                self._rung = min(self._rung + 1, len(self._ladder) - 2)
-            self._settle(maximum.parameters, 50 if is_passing else 1)
+        if maximum.status == "max_iter":
+            self._reconsider(start, maximum)
+        elif moved or maximum.status != "converged" or self._error > self._accuracy:
+            self._settle(maximum.parameters)
         self._last = maximum.objective
         if self._ladder[self._rung] > self.n_points:
             maximum.status = "max_iter"
         elif maximum.status != "max_iter" and not self._error < 10 * self._accuracy:
             maximum.status = "quadrature"
         return maximum
+
+    def _reconsider(self, start: Array, reached: Maximum) -> None:
+        """Choose the rung again after a round that was cut short."""
+        spread = self._spread(reached.parameters)
+        if spread < self._settled_spread / 1.5 - 1:
+            self._rung = 1
+        if abs(reached.objective - self._last) < self._accuracy:
+            # A whole round without progress is lost in the rule's own error.
+            self._rung = min(self._rung + 1, len(self._ladder) - 2)
+        is_passing = spread > 1.3 * self._spread(start) + 1
+        self._settle(reached.parameters, 50 if is_passing else 1)
 
     def _fixed(self, start: Array) -> Maximum:
         """Maximise a given rule's own value, as Laplace's method does for one point."""
