@@ -186,10 +186,15 @@ class Quadrature:
 
     def posterior(self, parameters: Array, n_points: int) -> Posterior:
         n_points = int(np.clip(n_points, 7, STORED_POINTS[self.structure.n_effects]))
-        parts = self._map_blocks(attrgetter("posterior"), parameters, n_points, 1e-4)
+        weights = np.empty((n_points**self.structure.n_effects, self._mode.shape[1]))
+
+        def store(integral: _Integral) -> None:
+            weights[:, integral.block.subjects] = integral.posterior
+
+        self._map_blocks(store, parameters, n_points, 1e-4)
         factor = self.structure.factor(parameters[self.random])
         root = np.einsum("rt,tus->rus", factor, self._root)
-        return Posterior(factor @ self._mode, root, n_points, np.hstack(parts))
+        return Posterior(factor @ self._mode, root, n_points, weights)
 
     def cluster_scores(self) -> Array:
         """Each subject's score at the last evaluation."""

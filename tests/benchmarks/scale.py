@@ -27,7 +27,8 @@ def fit(n_rows, search_jobs, params):
     model = TimeVaryingOrdinalRegressor(time="age", subject="id", **{"n_knots": 2, **params})
     if search_jobs:
         model = make_knot_search(model, n_jobs=search_jobs).fit(X, y)  # This starts the workers.
-    [(seconds, _)] = race(lambda: model.fit(X, y), rounds=15, budget=8)
+    # Every size gets a second fit, since a process's first pays for fresh memory.
+    [(seconds, _)] = race(lambda: model.fit(X, y), rounds=15, budget=max(8, n_rows / 200_000))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     megabytes = peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
     return seconds, megabytes, getattr(model, "best_estimator_", model).log_likelihood_
