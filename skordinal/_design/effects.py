@@ -244,7 +244,7 @@ class EffectDesign:
         return self._units.get(effect.covariate, 1) * self._selection(effect, span) @ self.rotation
 
     def aliased_names(self) -> list[str]:
-        pairs = zip(self.effects, self.spans, strict=True) if self.null_space.size else ()
+        pairs = zip(self.effects, self.spans, strict=True)
         return [effect.name for effect, span in pairs if self.aliased[span].any()]
 
     def estimable(self, span: slice, contrasts: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from .newton import SETTLED, Evaluation, Maximum, maximize
 from .random_effects import Posterior, Structure, cholesky, inverse, multiply
 from .result import Fit, Options, no_rows
-from .rows import BLOCK_ROWS, Array, Rows, pooled_gram, weigh
+from .rows import BLOCK_ROWS, Array, Rows, pooled_gram, symmetric, weigh
 from .smoothing import Smoother
 
 
@@ -194,7 +194,7 @@ class LinearModel:
                 products[:, clusters] = columns * weigh(residuals, part.weights)
                 continue
             if len(effects):
-                residuals -= (part.whole.expand(effects[:, clusters]) * part.random).sum(axis=0)
+                residuals -= part.whole.shift(effects[:, clusters], part.random)[0]
             products[:, clusters] = part.whole.total(residuals[None], columns)[:, 0].T
         return products
 
@@ -327,10 +327,7 @@ class LinearModel:
 
 def _join(first: Array, second: Array) -> Array:
     """The block-diagonal matrix of two."""
-    n = len(first)
-    matrix = np.zeros((n + len(second),) * 2)
-    matrix[:n, :n], matrix[n:, n:] = first, second
-    return matrix
+    return symmetric([[first, np.zeros((len(first), len(second)))], [second]])
 
 
 @np.errstate(all="ignore")

@@ -36,8 +36,7 @@ class _Linearised(LinearModel):
         family, parameters = self._family, self._parameters
         index, levels = np.divmod(np.arange(len(part) * self.copies), self.copies)
         copies = replace(part.take(index, part.whole.sizes * self.copies), outcome=levels)
-        effects = copies.whole.expand(self._effects[:, subjects])
-        shift = (effects * copies.random).sum(axis=0, keepdims=True)
+        shift = copies.whole.shift(self._effects[:, subjects], copies.random)
         cells = family.at(parameters, family.prepare(copies))(shift)
         probability = np.maximum(np.exp(cells.log_probability[0]), 1e-100)
         design = cells.scores(row_total).T

@@ -94,7 +94,7 @@ class Quadrature:
         previous, reach = np.zeros_like(mode), np.full(mode.shape[1], 2.0)
         for _ in range(100):
             effects = factor @ mode
-            cells = at((block.expand(effects) * design).sum(axis=0, keepdims=True))
+            cells = at(block.shift(effects, design))
             slope = block.sum(cells.slope * design)
             bend = block.sum(cells.curvature * products)
             if cells.curvature.min() < 0:

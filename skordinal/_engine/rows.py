@@ -171,6 +171,10 @@ class Block:
         """Repeat each subject's value over its rows: (..., subjects) to (..., rows)."""
         return values.repeat(self._runs[0][3] if len(self._runs) == 1 else self.sizes, axis=-1)
 
+    def shift(self, effects: Array, design: Array) -> Array:
+        """Each row's random part, as one node: shape (1, rows)."""
+        return (self.expand(effects) * design).sum(axis=0, keepdims=True)
+
     def spread(self, shares: Array) -> Array:
         """`expand`, times each row's weight."""
         return weigh(self.expand(shares), self.weights)

@@ -35,10 +35,7 @@ def join(fitted: Fitted, groups: Iterable[Quantities]) -> Quantities:
 
 def derived(fitted: Fitted, names: list[str], function: Callable[[Array], Array]) -> Quantities:
     """Quantities that depend on the variances' parameters alone."""
-    mean, spread = (
-        fitted.parameters[: fitted.random.start],
-        fitted.parameters[fitted.random.start :],
-    )
+    mean, spread = np.split(fitted.parameters, [fitted.random.start])
     jacobian = numerical_jacobian(lambda values: function(np.concatenate([mean, values])), spread)
     return Quantities(
         names, function(fitted.parameters), fitted.place(jacobian, slice(len(mean), None))
@@ -57,20 +54,19 @@ def as_frame(columns: dict[str, Array], names: list[str]) -> pd.DataFrame:
 
 def effects(fitted: Fitted, chosen: Iterable[Effect]) -> Quantities:
     """Some effects' coefficients, with a row for each reading of those that differ by level."""
-    names, maps, known = [], [np.empty((0, len(fitted.parameters)))], [np.empty(0, dtype=bool)]
+    groups = []
     for effect in chosen:
-        estimable, differs = (
-            fitted.estimable(effect, np.eye(effect.size)),
-            fitted.differs_by_level(effect),
-        )
+        estimable = fitted.estimable(effect, np.eye(effect.size))
+        differs = fitted.differs_by_level(effect)
         for reading in fitted.readings if differs else [_PLAIN]:
-            names += [reading.prefix + name + reading.suffix for name in effect.names]
-            contrast = reading.contrast if differs else None
-            maps.append(fitted.effect_map(effect, reading.location, contrast))
-            known.append(estimable)
-    jacobian = np.concatenate(maps)
-    estimate = np.where(np.concatenate(known), jacobian @ fitted.parameters, np.nan)
-    return Quantities(names, estimate, jacobian)
+            mapping = fitted.effect_map(
+                effect, reading.location, reading.contrast if differs else None
+            )
+            names = [reading.prefix + name + reading.suffix for name in effect.names]
+            groups.append(
+                Quantities(names, np.where(estimable, mapping @ fitted.parameters, np.nan), mapping)
+            )
+    return join(fitted, groups)
 
 
 def constant_effects(fitted: Fitted) -> Quantities:

@@ -29,9 +29,9 @@ def check_confidence(confidence: float) -> None:
 
 
 def _quadratic(jacobian: Array, matrix: Array) -> Array:
-    return np.einsum(
-        "np,np->n", np.matmul(jacobian, matrix, out=np.empty_like(jacobian, float)), jacobian
-    )
+    # The product takes the Jacobian's layout, in which the sum is quickest.
+    product = np.matmul(jacobian, matrix, out=np.empty_like(jacobian, float))
+    return np.einsum("np,np->n", product, jacobian)
 
 
 @lru_cache(8)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from .._design.columns import require_complete
+from .._design.columns import require_columns, require_complete
 from .._design.outcome import read_numbers, read_vector
 from .._engine.rows import Array
 from .._estimators import checks
@@ -129,7 +129,8 @@ def lag_correlation(
         raise ValueError(
             "lag_correlation needs a model with a subject; this one has independent rows."
         )
-    require_complete({design.subjects.name: (ids := frame.column(design.subjects.name))})
+    require_columns(frame, [design.subjects.name])
+    ids = frame.column(design.subjects.name)
     subjects, times = pd.factorize(ids, sort=True)[0], design.times(frame)
     order = np.lexsort((np.zeros(len(ids)) if times is None else times, subjects))
     lags = range(1, min(checks.count("max_lag", max_lag, 1), np.bincount(subjects).max() - 1) + 1)

@@ -10,7 +10,6 @@ import numpy as np
 
 from ..newton import Constraints
 from ..rows import BLOCK_ROWS, Array, Gram, Rows, Total, weigh
-from ..runtime import chunks
 
 #: Predictors are cut off here, where a product of two exponentials still fits in a float.
 LIMIT = 300.0
@@ -163,8 +162,7 @@ def indicators(outcome: Array, n_levels: int) -> Array:
 def level_moments(rows: Rows, n_levels: int) -> tuple[Array, Array]:
     """Each level's share, and the mean of (indicator x location column): (levels, columns)."""
     sums = np.zeros((n_levels, len(rows.location)))
-    for span in chunks(len(rows), BLOCK_ROWS):
-        part = rows.take(span)
+    for _, part in rows.split(BLOCK_ROWS):
         sums += weigh(indicators(part.y, n_levels), part.weights) @ part.location.T
     return np.bincount(rows.y, rows.weights, n_levels) / rows.total_weight, sums / rows.total_weight
 

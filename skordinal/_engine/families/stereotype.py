@@ -95,7 +95,7 @@ class Stereotype(Family):
         if self.fixed_scores is not None:
             return [self.start_from(self.fixed_scores, shares, moments)]
         candidates = _promising_scores(shares, moments, rows.total_weight)
-        equal = equal_scores(self.n_levels)
+        equal = np.linspace(0, 1, self.n_levels)
         if len(rows.random) and not any(np.array_equal(equal, scores) for scores in candidates):
             candidates.append(equal)
         return [self.start_from(scores, shares, moments) for scores in candidates]
@@ -109,10 +109,6 @@ class Stereotype(Family):
         intercepts = np.log(shares) - centred**2 * (direction @ effects) / 2
         free = scores[1:-1] if self.fixed_scores is None else scores[:0]
         return np.concatenate([intercepts[1:] - intercepts[0], free, effects])
-
-
-def equal_scores(n_levels: int) -> Array:
-    return np.arange(n_levels) / (n_levels - 1)
 
 
 def split_scores(n_levels: int) -> Array:
@@ -129,7 +125,7 @@ def _promising_scores(shares: Array, moments: Array, n_rows: float) -> list[Arra
     the splits themselves are tried too.
     """
     n_levels = len(shares)
-    equal, splits = equal_scores(n_levels), split_scores(n_levels)
+    equal, splits = np.linspace(0, 1, n_levels), split_scores(n_levels)
     directions = splits @ moments
     lengths = np.linalg.norm(directions, axis=1)
     if n_levels == 2 or lengths.max() < 1e-12:
